@@ -1,0 +1,87 @@
+# Each directory describes itself in a module.mk, by adding to the lists below.
+# build/ mirrors the install tree; what is never installed goes to build/obj and build/test.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+LTO ?= -flto=auto
+VERSION := $(shell sed -n 's/^\#define SKUA_VERSION "\(.*\)"/\1/p' include/skua.h)
+
+PRODUCTS :=     # What `make` builds.
+LEFT_OUT :=     # A quoted line for each product that a missing dependency rules out.
+TEST_PARTS :=   # What tests need beyond PRODUCTS.
+TESTS :=        # Programs that test/run runs.
+NATIVE_TESTS := # Those that load no foreign program, and so also run under the sanitizers.
+PACKAGES := gcc libc6-dev pkg-config # Debian packages, to build.
+TEST_PACKAGES :=                     # And to test.
+LINT_FLAGS :=   # Include paths that clang-tidy needs.
+
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings $(if $(WERROR),-Werror)
+LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Iinclude
+# Frames and requests are viewed through more than one type. Merging neighbouring loads into one
+# vector defeats store forwarding, which then waits behind stores to a peer's cache lines.
+CODEGEN := -fPIC -fno-semantic-interposition -fno-strict-aliasing -fno-tree-slp-vectorize \
+	-fno-plt -pthread $(LTO) $(SANITIZE)
+
+# $(call objects,SOURCES), $(call have,PKG-CONFIG NAME), $(call includes,PKG-CONFIG NAME)
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+have = $(shell pkg-config --exists $1 2>/dev/null && echo yes)
+includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $1 2>/dev/null))
+
+# Recipes. A target sets its own INCLUDES and LIBS. A shared library exports what its .map lists.
+define link
+@mkdir -p $(@D)
+$(CC) $(CODEGEN) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.so %.a,$^) $(LIBS) $1
+endef
+comma := ,
+link-program = $(call link,-Wl$(comma)-rpath$(comma)'$$ORIGIN/../lib')
+link-library = $(call link,-shared -Wl$(comma)-soname$(comma)$(@F) \
+	-Wl$(comma)--version-script=$(filter %.map,$^))
+
+.PHONY: all packages test-packages test test-parts check check-native lint format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+all:
+
+BASE := $(call objects,$(wildcard base/*.c))
+include psm/module.mk
+include $(filter-out psm/module.mk,$(wildcard */module.mk */*/module.mk))
+
+all: $(PRODUCTS)
+	@for line in $(LEFT_OUT); do echo "Left out: $$line"; done
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CODEGEN) $(WARNINGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/include/%.h: include/%.h
+	install -D -m 644 $< $@
+
+packages:
+	@scripts/install-packages $(PACKAGES)
+
+test-packages:
+	@scripts/install-packages $(PACKAGES) $(TEST_PACKAGES)
+
+# A second make, because what can be built depends on what the first one installed.
+test: test-packages
+	@$(MAKE) --no-print-directory -j$$(nproc) check
+
+test-parts: all $(TEST_PARTS) $(TESTS) $(NATIVE_TESTS)
+
+check: test-parts
+	@BUILD=$(abspath $(BUILD)) test/run $(NATIVE_TESTS) $(TESTS)
+
+check-native: $(NATIVE_TESTS)
+	@BUILD=$(abspath $(BUILD)) test/run $(NATIVE_TESTS)
+
+lint:
+	scripts/lint $(LANGUAGE) $(LINT_FLAGS)
+
+format:
+	git ls-files -z --cached --others --exclude-standard '*.[ch]' | xargs -0 clang-format -i
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

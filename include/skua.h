@@ -1,0 +1,332 @@
+/* Skua: active messages and tag matching between endpoints, over pluggable transports.
+ *
+ * Any thread may make any call, except that nothing may overlap the closing of its endpoint or
+ * the disconnecting of its epaddr. No call is a cancellation point.
+ *
+ * Handlers and callbacks run one at a time, with the endpoint locked, inside calls that the
+ * application makes. They may make any call on that endpoint that does not wait; one that waits
+ * returns SKUA_ERR_CONTEXT there.
+ */
+#ifndef SKUA_H
+#define SKUA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define SKUA_VERSION "0.1.0"
+
+/* ---- Errors ---- */
+
+typedef enum skua_err {
+    SKUA_OK,
+    SKUA_AGAIN,           /**< Not an error: it cannot be done yet, and nothing was changed. */
+    SKUA_ERR_ARGUMENT,    /**< An argument or setting is not valid. */
+    SKUA_ERR_CONTEXT,     /**< The call is not allowed in this handler or callback. */
+    SKUA_ERR_MEMORY,      /**< Out of memory. */
+    SKUA_ERR_SYSTEM,      /**< The operating system refused a resource. */
+    SKUA_ERR_TIMEOUT,     /**< The time ran out. */
+    SKUA_ERR_UNREACHABLE, /**< No transport leads to the peer, or it did not admit us. */
+    SKUA_ERR_CLOSED,      /**< The peer, or this side, closed or disconnected in good order. */
+    SKUA_ERR_PEER_DIED,   /**< The peer vanished. */
+    SKUA_ERR_PROTOCOL,    /**< The peer sent something malformed. */
+    SKUA_ERR_TRUNCATED,   /**< The message was longer than the receive buffer. */
+    SKUA_ERR_CANCELLED,   /**< The receive was cancelled. */
+    SKUA_ERR_NO_HANDLER,  /**< An active message named a handler that is not registered. */
+    SKUA_ERR_NO_REPLY,    /**< The token allows no reply, or no second one. */
+} skua_err;
+
+/** A fixed phrase for an error code. */
+const char *skua_strerror(skua_err err);
+
+/** The cause of the last call on this thread that failed, as one line. */
+const char *skua_last_error(void);
+
+/* ---- Endpoints ---- */
+
+typedef struct skua_ep skua_ep;
+/** An endpoint's handle on one peer. */
+typedef struct skua_epaddr skua_epaddr;
+
+/** Timeouts are in nanoseconds. Zero does not wait, and this one has no limit. */
+#define SKUA_FOREVER UINT64_MAX
+
+#define SKUA_KEY_SIZE 16
+
+/** Zero is the default for every field but size. */
+typedef struct skua_ep_opts {
+    size_t size; /**< sizeof(skua_ep_opts) */
+    /** Transports to try, in order, as in SKUA_DEVICES; that variable overrides this. */
+    const char *devices;
+    /** SKUA_KEY_SIZE bytes that take the place of the endpoint's random secret, so that holders of
+     *  the same key can connect by epid alone. */
+    const void *job_key;
+    /** Every peer will be on this host, so no network port is needed. */
+    bool one_host;
+    /** Told of what no call can return: a peer was lost (skua_epaddr_error is then set), or an
+     *  active message to or from it had no handler. skua_last_error has the cause. When this is
+     *  NULL, all but SKUA_ERR_CLOSED is written to stderr. */
+    void (*on_error)(void *context, skua_epaddr *peer, skua_err err);
+    void *context;
+} skua_ep_opts;
+
+/** Opens an endpoint; a process may have many. opts may be NULL. */
+skua_err skua_ep_open(const skua_ep_opts *opts, skua_ep **ep);
+
+/** Waits until all that was sent will reach its peers with no more help from this endpoint. A large
+ *  or synchronous send gets that far once it is received. Lost peers are not waited for. */
+skua_err skua_ep_flush(skua_ep *ep, uint64_t timeout);
+
+/** Flushes, ends what remains with SKUA_ERR_CLOSED and frees the endpoint and its epaddrs, also
+ *  when it returns SKUA_ERR_TIMEOUT. */
+skua_err skua_ep_close(skua_ep *ep, uint64_t timeout);
+
+/** Holds the endpoint's lock across several calls, or to guard the caller's own data. It nests,
+ *  and costs no atomic instruction while one thread uses the endpoint. Calls that wait return
+ *  SKUA_ERR_CONTEXT while it is held. */
+void skua_ep_lock(skua_ep *ep);
+void skua_ep_unlock(skua_ep *ep);
+
+/* ---- Addresses and peers ---- */
+
+/** Plain bytes, to be copied to peers by any means. Whoever holds them may connect. */
+typedef struct skua_addr {
+    unsigned char bytes[64];
+} skua_addr;
+
+void skua_ep_address(const skua_ep *ep, skua_addr *addr);
+
+/** The endpoint's 64-bit name, which is never 0 or 0xffff. */
+uint64_t skua_ep_epid(const skua_ep *ep);
+
+/** Gives the epaddr for an address, at once; sending may begin. The peer need not connect back.
+ *  One peer always has the same epaddr, whichever side connected; connecting to a lost peer tries
+ *  it anew. An epaddr stays valid, even after its peer is lost, until skua_disconnect. */
+skua_err skua_connect(skua_ep *ep, const skua_addr *addr, skua_epaddr **peer);
+
+/** The same, between endpoints that were opened with one job key. */
+skua_err skua_connect_epid(skua_ep *ep, uint64_t epid, skua_epaddr **peer);
+
+/** The epaddr of a peer that either side has connected, or NULL. */
+skua_epaddr *skua_epaddr_find(skua_ep *ep, uint64_t epid);
+
+/** Flushes one peer, ends its other operations with SKUA_ERR_CLOSED, drops its unmatched messages
+ *  and frees the epaddr, also when it returns SKUA_ERR_TIMEOUT. With a timeout of 0 it may be
+ *  called from a handler or callback. */
+skua_err skua_disconnect(skua_epaddr *peer, uint64_t timeout);
+
+/** SKUA_OK, or why the peer is lost. What it sent before then can still be received. */
+skua_err skua_epaddr_error(const skua_epaddr *peer);
+
+skua_ep *skua_epaddr_ep(const skua_epaddr *peer);
+uint64_t skua_epaddr_epid(const skua_epaddr *peer);
+/** The name of the transport that reaches the peer, such as "shm". */
+const char *skua_epaddr_transport(const skua_epaddr *peer);
+
+/** One pointer for the caller's use, NULL at first. */
+void *skua_epaddr_context(const skua_epaddr *peer);
+void skua_epaddr_set_context(skua_epaddr *peer, void *context);
+
+/* ---- Progress ---- */
+
+/** Moves messages and runs handlers and callbacks. Returns 0 if there was nothing to do. It never
+ *  sleeps, but a run of idle calls yields the core. Inside a handler or callback it does nothing.
+ */
+int skua_poll(skua_ep *ep);
+
+/** Polls until ready(arg), which runs with the endpoint locked: spins, then yields, then sleeps. */
+skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout);
+
+/** Makes sleepers look again, after a change that no handler or callback made. */
+void skua_ep_wake(skua_ep *ep);
+
+/** A descriptor for poll or epoll, which the endpoint owns. See skua_ep_arm. */
+skua_err skua_ep_fd(skua_ep *ep, int *fd);
+
+/** Call before each sleep on the descriptor. SKUA_OK: it will turn readable when there is something
+ *  to poll for. SKUA_AGAIN: there already is, so poll and arm again. */
+skua_err skua_ep_arm(skua_ep *ep);
+
+/* ---- Active messages ---- */
+
+#define SKUA_AM_HANDLERS 256
+#define SKUA_AM_MAX_ARGS 16
+#define SKUA_AM_MAX_PAYLOAD 65536
+
+/** Stands for one arrived message, while its handler runs. */
+typedef struct skua_token skua_token;
+
+/** args and payload are 8-byte aligned, and valid until the handler returns. */
+typedef void skua_handler(skua_token *token, const uint64_t *args, unsigned nargs,
+                          const void *payload, size_t length, void *context);
+
+enum {
+    /** The handler will not reply, which spares the bookkeeping. */
+    SKUA_AM_NO_REPLY = 1 << 0,
+    /** The payload stays borrowed until done runs, and the call never waits. */
+    SKUA_AM_NO_COPY = 1 << 1,
+};
+
+typedef struct skua_am {
+    unsigned handler; /**< Only the low 8 bits count. */
+    unsigned flags;
+    const uint64_t *args;
+    unsigned nargs;
+    const void *payload;
+    size_t length;
+    /** Optional. If the call succeeds this runs exactly once, perhaps before the call returns: when
+     *  the transport has taken the message, or the peer is lost. */
+    void (*done)(void *context, skua_err err);
+    void *context;
+} skua_am;
+
+/** Sets the handler at index & (SKUA_AM_HANDLERS - 1). NULL clears it. All are the caller's. */
+void skua_am_register(skua_ep *ep, unsigned index, skua_handler *handler, void *context);
+
+/** Runs a handler on the peer. One sender's messages run in the order sent. When the peer is behind
+ *  this waits, and polls meanwhile; in a handler or callback it queues a copy instead. */
+skua_err skua_am_request(skua_epaddr *to, const skua_am *am);
+
+/** Answers a request, at most once, from its handler. Never waits. */
+skua_err skua_am_reply(skua_token *token, const skua_am *am);
+
+skua_epaddr *skua_token_source(const skua_token *token);
+bool skua_token_can_reply(const skua_token *token);
+
+/* ---- Matched queue ---- */
+
+typedef struct skua_tag {
+    uint64_t low;
+    uint32_t high;
+} skua_tag;
+
+/** A message matches if its tag equals this tag on every bit of the mask, and source is NULL or its
+ *  sender. A receive takes the oldest such message; a message goes to the oldest such receive. */
+typedef struct skua_match {
+    skua_epaddr *source;
+    skua_tag tag;
+    skua_tag mask;
+} skua_match;
+
+typedef struct skua_status {
+    skua_epaddr *peer; /**< Who sent the message, or for a send, who receives it. */
+    skua_tag tag;
+    size_t length;   /**< As sent. */
+    size_t received; /**< As stored, which is less after SKUA_ERR_TRUNCATED. */
+    skua_err error;
+} skua_status;
+
+/** One send or receive. The caller provides the memory, which needs no setting up, and leaves it
+ *  alone until the operation is complete; then status is valid. */
+typedef struct skua_req {
+    skua_status status;
+    uint64_t opaque[16];
+} skua_req;
+
+/** Runs exactly once if the operation was started, perhaps before the starting call returns. It
+ *  may free or reuse the request, so do not also test or wait for it. */
+typedef void skua_done(skua_req *req);
+
+/** Writes the bytes from offset on into a transport's buffer, and returns how many: at least 1 and
+ *  at most size. Offsets rise without gaps. It may run on any thread and must not call Skua. */
+typedef size_t skua_pack(void *data, size_t offset, void *out, size_t size);
+/** Stores size bytes that belong at offset, under the same rules. */
+typedef void skua_unpack(void *buffer, size_t offset, const void *in, size_t size);
+
+enum {
+    /** Complete only once a receive has matched. */
+    SKUA_MQ_SYNC = 1 << 0,
+};
+
+typedef struct skua_send {
+    skua_epaddr *to;
+    skua_tag tag;
+    const void *data; /**< The bytes, or pack's first argument. Borrowed until completion. */
+    size_t length;
+    unsigned flags;
+    skua_pack *pack; /**< Optional, for data that is not contiguous. */
+    skua_done *done; /**< Optional. */
+} skua_send;
+
+typedef struct skua_recv {
+    skua_match match;
+    void *buffer; /**< The bytes, or unpack's first argument. Borrowed until completion. */
+    size_t capacity;
+    skua_unpack *unpack; /**< Optional, for a buffer that is not contiguous. */
+    skua_done *done;     /**< Optional. */
+} skua_recv;
+
+/** A message that skua_mq_claim has taken out of matching. */
+typedef struct skua_message skua_message;
+
+/** Start an operation, and never wait. After an error nothing was started. */
+skua_err skua_mq_isend(const skua_send *send, skua_req *req);
+skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req);
+
+/** Sends a small message at once and without a request, or returns SKUA_AGAIN. That answer may
+ *  never change, so follow it with skua_mq_isend rather than another try. */
+skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_t length);
+
+/** Start an operation and wait for it. done must be NULL; status may be. */
+skua_err skua_mq_send(const skua_send *send);
+skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status);
+
+/** Whether the request is complete. Does not poll. */
+bool skua_mq_test(const skua_req *req);
+
+/** Waits for the request and returns its error. After SKUA_ERR_TIMEOUT it is still pending. */
+skua_err skua_mq_wait(skua_ep *ep, skua_req *req, uint64_t timeout);
+
+/** Completes a receive that has not matched with SKUA_ERR_CANCELLED, and returns true. Any other
+ *  request goes on. */
+bool skua_mq_cancel(skua_ep *ep, skua_req *req);
+
+/** Describes the message that a receive would take, without polling. SKUA_AGAIN: there is none
+ *  yet. If there is none and match names a lost peer, that peer's error. status may be NULL. */
+skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status);
+
+/** Probes, and takes the message out of matching. It must go to skua_mq_irecv_claimed. */
+skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
+                       skua_message **message);
+
+/** Receives a claimed message; recv->match is not used. A capacity of 0 discards it. */
+skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,
+                               skua_req *req);
+
+/* ---- Looking inside ---- */
+
+typedef void skua_counter_visitor(void *context, const char *transport, const char *name,
+                                  uint64_t value);
+
+/** Reports each counter of each open transport. */
+void skua_ep_counters(skua_ep *ep, skua_counter_visitor *visit, void *context);
+
+typedef struct skua_setting {
+    const char *name;
+    const char *initial;
+    const char *value; /**< From the environment, or else initial. */
+    const char *help;
+} skua_setting;
+
+/** Describes setting number index, or returns false past the last. */
+bool skua_setting_at(size_t index, skua_setting *setting);
+
+/** The name of transport number index, or NULL past the last. */
+const char *skua_transport_at(size_t index);
+
+/** usable is false when the value says why a facility is missing and how to mend it. */
+typedef void skua_fact_visitor(void *context, const char *name, const char *value, bool usable);
+
+/** Opens one transport on its own, whatever SKUA_DEVICES says, and reports its limits and the
+ *  facilities it found. An error means that it cannot be used. */
+skua_err skua_transport_describe(const char *name, skua_fact_visitor *visit, void *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
