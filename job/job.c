@@ -1,0 +1,221 @@
+#include <skua_job.h>
+
+#include "base/error.h"
+#include "job/pmi_client.h"
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* Another thread may read the end of the barrier from under the one that sleeps on it. */
+enum { BARRIER_RECHECK_MSEC = 100 };
+
+/* The endpoint's lock guards pmi and barrier_taken, since handlers hold it when they call us. */
+struct skua_job {
+    skua_ep *ep;
+    int rank, size;
+    bool launched; /* Otherwise pmi is not used. */
+    bool barrier_taken;
+    struct pmi_client pmi;
+    skua_epaddr *_Atomic *peers;
+};
+
+static atomic_bool launcher_taken;
+
+/* Running as many jobs of one would give wrong results without a word. */
+static skua_err refuse_other_launchers(void)
+{
+    static const char *const signs[] = { "PMIX_RANK", "PMI_PORT" };
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (getenv(signs[i]))
+            return fail(SKUA_ERR_ARGUMENT,
+                        "this launcher sets %s but not PMI_FD; start the program with mpspawn",
+                        signs[i]);
+    return SKUA_OK;
+}
+
+static skua_err meet_launcher(skua_job *job)
+{
+    if (!pmi_offered())
+        return refuse_other_launchers();
+    if (atomic_exchange(&launcher_taken, true))
+        return fail(SKUA_ERR_CONTEXT, "this process has joined its job before");
+    job->launched = true;
+    skua_err err = pmi_init(&job->pmi);
+    job->rank = job->pmi.rank;
+    job->size = job->pmi.size;
+    return err;
+}
+
+static skua_err open_endpoint(skua_job *job, const skua_ep_opts *given)
+{
+    job->peers = calloc((size_t)job->size, sizeof *job->peers);
+    if (!job->peers)
+        return fail(SKUA_ERR_MEMORY, "no memory for a job of %d ranks", job->size);
+    skua_ep_opts opts = given ? *given : (skua_ep_opts){ 0 };
+    opts.size = sizeof opts;
+    opts.one_host |= !job->launched || job->pmi.one_host;
+    return skua_ep_open(&opts, &job->ep);
+}
+
+/* Does not poll, because the caller has had no chance to register handlers. */
+static skua_err publish_address(skua_job *job)
+{
+    skua_addr addr;
+    skua_ep_address(job->ep, &addr);
+    skua_err err = pmi_put_address(&job->pmi, &addr);
+    return err ? err : pmi_barrier(&job->pmi);
+}
+
+static void job_free(skua_job *job)
+{
+    if (job->ep)
+        skua_ep_close(job->ep, 0);
+    free(job->peers);
+    free(job);
+}
+
+static skua_err start(skua_job *job, const skua_ep_opts *opts)
+{
+    *job = (skua_job){ .size = 1 };
+    skua_err err = meet_launcher(job);
+    if (!err)
+        err = open_endpoint(job, opts);
+    return err || !job->launched ? err : publish_address(job);
+}
+
+skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
+{
+    if (opts && opts->size < sizeof *opts)
+        return fail(SKUA_ERR_ARGUMENT, "opts.size must be sizeof(skua_ep_opts)");
+    *job = malloc(sizeof **job);
+    if (!*job)
+        return fail(SKUA_ERR_MEMORY, "no memory for a job");
+    skua_err err = start(*job, opts);
+    if (err) {
+        job_free(*job);
+        *job = NULL;
+    }
+    return err;
+}
+
+int skua_job_rank(const skua_job *job)
+{
+    return job->rank;
+}
+
+int skua_job_size(const skua_job *job)
+{
+    return job->size;
+}
+
+skua_ep *skua_job_ep(const skua_job *job)
+{
+    return job->ep;
+}
+
+static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
+{
+    skua_addr addr;
+    skua_err err = SKUA_OK;
+    skua_ep_lock(job->ep);
+    if (rank == job->rank)
+        skua_ep_address(job->ep, &addr);
+    else
+        err = pmi_get_address(&job->pmi, rank, &addr);
+    if (!err)
+        err = skua_connect(job->ep, &addr, peer);
+    if (!err)
+        job->peers[rank] = *peer;
+    skua_ep_unlock(job->ep);
+    return err;
+}
+
+skua_err skua_job_peer(skua_job *job, int rank, skua_epaddr **peer)
+{
+    if (rank < 0 || rank >= job->size)
+        return fail(SKUA_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank, job->size);
+    *peer = job->peers[rank];
+    return *peer ? SKUA_OK : connect_rank(job, rank, peer);
+}
+
+static bool at_once(void *arg UNUSED)
+{
+    return true;
+}
+
+static skua_err enter_barrier(skua_job *job)
+{
+    /* The engine knows whether this is a place where one may wait. */
+    skua_err err = skua_wait(job->ep, at_once, NULL, 0);
+    if (err || !job->launched)
+        return err;
+    skua_ep_lock(job->ep);
+    if (job->barrier_taken)
+        err = fail(SKUA_ERR_CONTEXT, "another thread is in the job's barrier");
+    else
+        err = pmi_enter_barrier(&job->pmi);
+    job->barrier_taken |= !err;
+    skua_ep_unlock(job->ep);
+    return err;
+}
+
+static skua_err test_barrier(skua_job *job)
+{
+    skua_ep_lock(job->ep);
+    skua_err err = pmi_test_barrier(&job->pmi);
+    job->barrier_taken = err == SKUA_AGAIN;
+    skua_ep_unlock(job->ep);
+    return err;
+}
+
+/* Sleeps until the endpoint or other_fd has something, then polls. SKUA_AGAIN: neither had. */
+static skua_err progress(skua_ep *ep, int other_fd, int timeout_msec)
+{
+    struct pollfd fds[] = { { .events = POLLIN }, { .fd = other_fd, .events = POLLIN } };
+    skua_err err = skua_ep_fd(ep, &fds[0].fd);
+    if (err)
+        return err;
+    bool idle = skua_ep_arm(ep) == SKUA_OK && poll(fds, COUNT_OF(fds), timeout_msec) == 0;
+    return skua_poll(ep) == 0 && idle ? SKUA_AGAIN : SKUA_OK;
+}
+
+skua_err skua_job_barrier(skua_job *job)
+{
+    skua_err err = enter_barrier(job);
+    if (err || !job->launched)
+        return err;
+    while ((err = test_barrier(job)) == SKUA_AGAIN) {
+        err = progress(job->ep, job->pmi.stream.fd, BARRIER_RECHECK_MSEC);
+        if (err && err != SKUA_AGAIN)
+            break;
+    }
+    return err;
+}
+
+/* Runs the handlers of all that has arrived. */
+static skua_err drain(skua_ep *ep)
+{
+    skua_err err = SKUA_OK;
+    while (!err)
+        err = progress(ep, -1, 0);
+    return err == SKUA_AGAIN ? SKUA_OK : err;
+}
+
+skua_err skua_job_leave(skua_job *job)
+{
+    skua_err err = skua_ep_flush(job->ep, SKUA_FOREVER);
+    if (!err)
+        err = skua_job_barrier(job);
+    if (err == SKUA_ERR_CONTEXT)
+        return err;
+    if (!err)
+        err = drain(job->ep);
+    if (!err) {
+        err = skua_ep_close(job->ep, SKUA_FOREVER);
+        job->ep = NULL;
+    }
+    if (!err && job->launched)
+        err = pmi_finalize(&job->pmi);
+    job_free(job);
+    return err;
+}
