@@ -1,0 +1,381 @@
+/* Connecting, disconnecting and closing. */
+#include "test/messaging/letter.h"
+
+static void pass_both_ways(struct pair pair)
+{
+    struct pair back = reversed(pair);
+    EACH_TYPICAL_SIZE (size) {
+        pass_letter(&pair, numbered(1, size));
+        pass_letter(&back, numbered(2, size));
+    }
+}
+
+static void expect_loss(struct node *node, skua_epaddr *peer, skua_err why)
+{
+    POLL_UNTIL(skua_epaddr_error(peer));
+    assert_err(skua_epaddr_error(peer), why);
+    POLL_UNTIL(node->errors);
+    assert_err(node->last_error, why);
+    assert_ptr_equal(node->last_error_peer, peer);
+}
+
+TEST(epaddr_describes_its_peer, ANY)
+{
+    struct pair pair = pair_open();
+    assert_ptr_equal(skua_epaddr_ep(pair.to_b), pair.a->ep);
+    assert_int_equal(skua_epaddr_epid(pair.to_b), pair.b->epid);
+    assert_int_equal(skua_epaddr_epid(pair.to_a), pair.a->epid);
+    assert_string_equal(skua_epaddr_transport(pair.to_b), row->transport);
+    assert_string_equal(skua_epaddr_transport(pair.to_a), row->transport);
+    assert_ok(skua_epaddr_error(pair.to_b));
+    assert_null(skua_epaddr_context(pair.to_b));
+    skua_epaddr_set_context(pair.to_b, &pair);
+    assert_ptr_equal(skua_epaddr_context(pair.to_b), &pair);
+    assert_ptr_equal(dial(pair.a, pair.b), pair.to_b);
+    assert_ptr_equal(dial(pair.b, pair.a), pair.to_a);
+    assert_null(skua_epaddr_find(pair.a->ep, ~pair.b->epid));
+}
+
+TEST(connect_is_one_sided_and_sending_may_begin, PEERS)
+{
+    struct node *a = node_open(), *b = node_open();
+    assert_null(skua_epaddr_find(a->ep, b->epid));
+    struct letter letter = numbered(1, LARGE);
+    struct op *send = post_send(dial(a, b), letter);
+    struct op *recv = post_recv_of(b, NULL, letter);
+    assert_ok(finish(send));
+    expect_letter(recv, skua_epaddr_find(b->ep, a->epid), letter);
+}
+
+/* Each side connects and sends, with every interleaving of a few polls between the two. */
+TEST(crossed_connects_join, PEERS)
+{
+    for (unsigned polls = 0; polls < 32; polls++) {
+        struct node *nodes[] = { node_open(), node_open() };
+        skua_epaddr *peers[2];
+        struct op *sends[2];
+        for (unsigned i = 0; i < 2; i++) {
+            peers[i] = dial(nodes[i], nodes[!i]);
+            sends[i] = post_send(peers[i], numbered(i, 100));
+            for (unsigned bits = polls; bits > 1; bits >>= 1)
+                skua_poll(nodes[bits & 1]->ep);
+        }
+        for (unsigned i = 0; i < 2; i++) {
+            expect_letter(post_recv(nodes[i], any_tag(peers[i]), 100), peers[i], numbered(!i, 100));
+            assert_ok(finish(sends[!i]));
+        }
+        struct pair pair = { nodes[0], nodes[1], peers[0], peers[1] };
+        pass_letter(&pair, numbered(3, 300001));
+        assert_int_equal(pair.a->errors + pair.b->errors, 0);
+        close_all_nodes();
+    }
+}
+
+TEST(connect_refuses_what_is_no_address, ANY)
+{
+    struct node *node = node_open();
+    skua_epaddr *peer;
+    skua_addr addr = { { 0 } };
+    assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
+    memset(&addr, 0xff, sizeof addr);
+    assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
+}
+
+/* A refusal may come at once or later. Either way nothing gets through. */
+static void expect_refusal(struct node *from, skua_err err, skua_epaddr *const *peer)
+{
+    if (!err) {
+        struct letter letter = { .length = 8, .flags = SKUA_MQ_SYNC };
+        struct op *recv = post_recv(from, any_tag(*peer), 8);
+        assert_err(finish(post_send(*peer, letter)), SKUA_ERR_UNREACHABLE);
+        expect_loss(from, *peer, SKUA_ERR_UNREACHABLE);
+        err = finish(recv);
+    }
+    assert_err(err, SKUA_ERR_UNREACHABLE);
+}
+
+static void assert_undisturbed(struct node *node, const struct node *stranger)
+{
+    assert_null(skua_epaddr_find(node->ep, stranger->epid));
+    assert_err(skua_mq_probe(node->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_int_equal(node->errors, 0);
+}
+
+TEST(connect_to_a_closed_endpoint_fails, ANY)
+{
+    struct node *a = node_open(), *b = node_open();
+    assert_ok(node_close(b, 0));
+    skua_epaddr *peer;
+    expect_refusal(a, skua_connect(a->ep, &b->addr, &peer), &peer);
+}
+
+TEST(wrong_secret_is_not_admitted, PEERS)
+{
+    static const char key[SKUA_KEY_SIZE] = "0123456789abcde";
+    struct node *b = node_open_keyed(key);
+    for (size_t at = 0; at < SKUA_KEY_SIZE; at += SKUA_KEY_SIZE - 1) {
+        struct node *a = node_open();
+        skua_addr wrong = b->addr;
+        unsigned char *secret = memmem(&wrong, sizeof wrong, key, sizeof key);
+        assert_non_null(secret);
+        secret[at] ^= 1;
+        skua_epaddr *peer;
+        expect_refusal(a, skua_connect(a->ep, &wrong, &peer), &peer);
+        assert_undisturbed(b, a);
+        settle(a, dial(a, b));
+    }
+}
+
+TEST(job_key_lets_an_epid_stand_for_an_address, PEERS)
+{
+    static const char key[SKUA_KEY_SIZE] = "one job", other_key[SKUA_KEY_SIZE] = "another job";
+    struct pair pair = { .a = node_open_keyed(key), .b = node_open_keyed(key) };
+    assert_ok(skua_connect_epid(pair.a->ep, pair.b->epid, &pair.to_b));
+    assert_ok(skua_connect_epid(pair.b->ep, pair.a->epid, &pair.to_a));
+    assert_ptr_equal(dial(pair.a, pair.b), pair.to_b);
+    pass_both_ways(pair);
+
+    skua_epaddr *peer;
+    struct node *stranger = node_open_keyed(other_key), *keyless = node_open();
+    expect_refusal(stranger, skua_connect_epid(stranger->ep, pair.b->epid, &peer), &peer);
+    assert_undisturbed(pair.b, stranger);
+    assert_err(skua_connect_epid(keyless->ep, pair.b->epid, &peer), SKUA_ERR_ARGUMENT);
+}
+
+TEST(disconnect_delivers_what_was_sent, PEERS)
+{
+    enum { COUNT = 2000 };
+    static struct op *sends[COUNT];
+    struct pair pair = pair_open();
+    for (size_t i = 0; i < COUNT; i++)
+        sends[i] = post_send(pair.to_b, numbered(i, i % 256));
+    serve(pair.b);
+    assert_ok(skua_disconnect(pair.to_b, SKUA_FOREVER));
+    stop_serving(pair.b);
+    assert_null(skua_epaddr_find(pair.a->ep, pair.b->epid));
+
+    expect_loss(pair.b, pair.to_a, SKUA_ERR_CLOSED);
+    assert_ok(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, NULL));
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_true(sends[i]->done);
+        assert_ok(finish(sends[i]));
+        expect_letter(post_recv(pair.b, any_tag(pair.to_a), 256), pair.to_a, numbered(i, i % 256));
+    }
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, NULL),
+               SKUA_ERR_CLOSED);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_int_equal(pair.b->errors, 1);
+}
+
+static void must_not_run(void *context UNUSED, skua_err err UNUSED)
+{
+    fail_msg("a call that failed ran its callback");
+}
+
+TEST(loss_ends_that_peers_operations_only, PEERS)
+{
+    struct pair pair = pair_open();
+    struct op *named = post_recv(pair.a, any_tag(pair.to_b), 8);
+    struct op *wild = post_recv(pair.a, any_tag(NULL), 8);
+    struct op *large = post_send(pair.to_b, numbered(1, LARGE));
+    struct op *sync = post_send(pair.to_b, (struct letter){ .flags = SKUA_MQ_SYNC });
+    settle(pair.a, pair.to_b);
+    assert_ok(node_close(pair.b, SKUA_FOREVER));
+
+    expect_loss(pair.a, pair.to_b, SKUA_ERR_CLOSED);
+    assert_err(finish(named), SKUA_ERR_CLOSED);
+    assert_err(finish(large), SKUA_ERR_CLOSED);
+    assert_err(finish(sync), SKUA_ERR_CLOSED);
+    assert_err(skua_mq_send(&(skua_send){ .to = pair.to_b }), SKUA_ERR_CLOSED);
+    assert_err(skua_mq_try_send(pair.to_b, tag_of(0), NULL, 0), SKUA_ERR_CLOSED);
+    assert_err(skua_mq_recv(pair.a->ep, &(skua_recv){ .match = any_tag(pair.to_b) }, NULL),
+               SKUA_ERR_CLOSED);
+    assert_err(skua_am_request(pair.to_b, &(skua_am){ .done = must_not_run }), SKUA_ERR_CLOSED);
+    assert_ok(skua_ep_flush(pair.a->ep, SKUA_FOREVER));
+
+    struct node *c = node_open();
+    assert_ok(finish(post_send(dial(c, pair.a), numbered(2, 8))));
+    expect_letter(wild, dial(pair.a, c), numbered(2, 8));
+    assert_int_equal(skua_epaddr_epid(pair.to_b), pair.b->epid);
+    assert_ok(skua_disconnect(pair.to_b, SKUA_FOREVER));
+}
+
+TEST(disconnect_ends_operations_and_drops_messages, ANY)
+{
+    struct pair pair = pair_open();
+    assert_ok(finish(post_send(pair.to_a, numbered(1, 8))));
+    settle(pair.b, pair.to_a);
+    struct op *recv = post_recv(pair.a, exactly(pair.to_b, tag_of(2)), 8);
+    struct op *send = post_send(pair.to_b, (struct letter){ .length = 8, .flags = SKUA_MQ_SYNC });
+    assert_err(skua_disconnect(pair.to_b, MSEC), SKUA_ERR_TIMEOUT);
+    assert_true(recv->done && send->done);
+    assert_err(finish(recv), SKUA_ERR_CLOSED);
+    assert_err(finish(send), SKUA_ERR_CLOSED);
+    assert_err(skua_mq_probe(pair.a->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+
+    pair.to_b = dial(pair.a, pair.b);
+    assert_null(skua_epaddr_context(pair.to_b));
+    settle(pair.a, pair.to_b);
+}
+
+TEST(either_side_may_reconnect, PEERS)
+{
+    struct pair pair = pair_open();
+    for (unsigned round = 0; round < 12; round++) {
+        skua_epaddr_set_context(pair.to_a, pair.b);
+        assert_ok(skua_disconnect(pair.to_b, SKUA_FOREVER));
+        if (round % 3 > 0)
+            expect_loss(pair.b, pair.to_a, SKUA_ERR_CLOSED);
+        if (round % 3 > 1) {
+            assert_ptr_equal(dial(pair.b, pair.a), pair.to_a);
+            settle(pair.b, pair.to_a);
+        }
+        pair.to_b = dial(pair.a, pair.b);
+        settle(pair.a, pair.to_b);
+        assert_ok(skua_epaddr_error(pair.to_a));
+        assert_ptr_equal(skua_epaddr_find(pair.b->ep, pair.a->epid), pair.to_a);
+        assert_ptr_equal(skua_epaddr_context(pair.to_a), pair.b);
+        pass_letter(&pair, numbered(round, 100000));
+        pair = reversed(pair);
+        pass_letter(&pair, numbered(round, 100));
+    }
+}
+
+TEST(messages_keep_order_across_reconnections, PEERS)
+{
+    enum { COUNT = 30 };
+    struct node *a = node_open(), *b = node_open();
+    serve(b);
+    for (unsigned i = 0; i < COUNT; i++) {
+        skua_epaddr *peer = dial(a, b);
+        struct op *send = post_send(peer, numbered(i, 50));
+        assert_ok(skua_disconnect(peer, SKUA_FOREVER));
+        assert_ok(finish(send));
+    }
+    stop_serving(b);
+    for (unsigned i = 0; i < COUNT; i++) {
+        struct op *recv = await(post_recv(b, any_tag(NULL), 50));
+        expect_letter(recv, skua_epaddr_find(b->ep, a->epid), numbered(i, 50));
+    }
+}
+
+static void count_outcome(void *context, skua_err err)
+{
+    unsigned *outcomes = context;
+    if (err)
+        assert_err(err, SKUA_ERR_CLOSED);
+    outcomes[err != SKUA_OK]++;
+}
+
+TEST(close_that_times_out_ends_everything, PEERS)
+{
+    enum { COUNT = 1000 };
+    static const char payload[SKUA_AM_MAX_PAYLOAD];
+    struct pair pair = pair_open();
+    unsigned outcomes[2] = { 0 };
+    skua_am am = { 1, SKUA_AM_NO_COPY, NULL, 0, payload, sizeof payload, count_outcome, outcomes };
+    struct op *ops[] = { post_recv(pair.a, any_tag(NULL), 8),
+                         post_send(pair.to_b, numbered(1, LARGE)) };
+    for (unsigned i = 0; i < COUNT; i++)
+        assert_ok(skua_am_request(pair.to_b, &am));
+    assert_err(skua_ep_flush(pair.a->ep, 0), SKUA_ERR_TIMEOUT);
+    assert_err(skua_ep_flush(pair.a->ep, MSEC), SKUA_ERR_TIMEOUT);
+    assert_err(node_close(pair.a, MSEC), SKUA_ERR_TIMEOUT);
+    assert_int_equal(outcomes[0] + outcomes[1], COUNT);
+    assert_true(outcomes[1] > 0);
+    for (size_t i = 0; i < COUNT_OF(ops); i++) {
+        assert_true(ops[i]->done);
+        assert_err(finish(ops[i]), SKUA_ERR_CLOSED);
+    }
+    /* The sender's buffer is freed by now, and must not be read. */
+    skua_req req;
+    void *bytes = allocate(LARGE);
+    assert_ok(skua_mq_irecv(pair.b->ep,
+                            &(skua_recv){ any_tag(pair.to_a), bytes, .capacity = LARGE }, &req));
+    assert_err(skua_mq_wait(pair.b->ep, &req, SKUA_FOREVER), SKUA_ERR_CLOSED);
+    free(bytes);
+}
+
+TEST(close_waits_until_large_sends_are_received, PEERS)
+{
+    struct pair pair = pair_open();
+    struct op *sends[COUNT_OF(typical_sizes)], *recvs[COUNT_OF(typical_sizes)];
+    EACH_TYPICAL_SIZE (size) {
+        sends[size_at] = post_send(pair.to_b, numbered(size, size));
+        recvs[size_at] = post_recv(pair.b, any_tag(NULL), size);
+    }
+    serve(pair.b);
+    assert_ok(node_close(pair.a, SKUA_FOREVER));
+    stop_serving(pair.b);
+    EACH_TYPICAL_SIZE (size) {
+        assert_ok(finish(sends[size_at]));
+        expect_letter(recvs[size_at], pair.to_a, numbered(size, size));
+    }
+}
+
+static void expect_letter_or_closed(struct op *recv, skua_epaddr *source, struct letter letter)
+{
+    POLL_UNTIL(recv->done);
+    if (recv->status.error)
+        assert_err(finish(recv), SKUA_ERR_CLOSED);
+    else
+        expect_letter(recv, source, letter);
+}
+
+/* One side leaves at a random moment. Whatever is reported as received must be right. */
+TEST(disconnect_in_mid_transfer_is_safe, PEERS)
+{
+    enum { COUNT = 4 };
+    struct rng rng = rng_make(0);
+    struct pair pair = pair_open();
+    for (unsigned round = 0; round < 60; round++) {
+        struct letter letters[COUNT];
+        struct op *sends[COUNT], *recvs[COUNT];
+        for (unsigned i = 0; i < COUNT; i++) {
+            letters[i] = numbered(round * COUNT + i, 2000 + rng_size(&rng, 21));
+            letters[i].pack_step = rng_one_in(&rng, 4) ? 500 : 0;
+            recvs[i] = post_recv_of(pair.b, pair.to_a, letters[i]);
+            sends[i] = post_send(pair.to_b, letters[i]);
+        }
+        for (size_t polls = rng_size(&rng, 7); polls > 0; polls--)
+            skua_poll((rng_one_in(&rng, 2) ? pair.a : pair.b)->ep);
+        bool sender_leaves = rng_one_in(&rng, 2);
+        skua_disconnect(sender_leaves ? pair.to_b : pair.to_a, 0);
+        for (unsigned i = 0; i < COUNT; i++) {
+            expect_letter_or_closed(recvs[i], pair.to_a, letters[i]);
+            skua_err err = finish(sends[i]);
+            assert_true(err == SKUA_OK || err == SKUA_ERR_CLOSED);
+        }
+        skua_epaddr *left = sender_leaves ? pair.to_a : pair.to_b;
+        POLL_UNTIL(skua_epaddr_error(left));
+        assert_ok(skua_disconnect(left, 0));
+        pair.to_b = dial(pair.a, pair.b);
+        pair.to_a = dial(pair.b, pair.a);
+        settle(pair.a, pair.to_b);
+    }
+}
+
+TEST(many_endpoints_share_a_process, PEERS)
+{
+    enum { COUNT = 24 };
+    struct node *nodes[COUNT];
+    struct op *sends[COUNT][COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        nodes[i] = node_open();
+        assert_true(nodes[i]->epid != 0 && nodes[i]->epid != 0xffff);
+        for (size_t j = 0; j < i; j++) {
+            sends[i][j] = post_send(dial(nodes[i], nodes[j]), numbered(i, 1000 * j));
+            sends[j][i] = post_send(dial(nodes[j], nodes[i]), numbered(j, 1000 * i));
+        }
+    }
+    for (size_t i = 0; i < COUNT; i++) {
+        for (size_t j = 0; j < COUNT; j++) {
+            if (i == j)
+                continue;
+            skua_epaddr *source = skua_epaddr_find(nodes[j]->ep, nodes[i]->epid);
+            expect_letter(post_recv(nodes[j], any_tag(source), 1000 * j), source,
+                          numbered(i, 1000 * j));
+            assert_ok(finish(sends[i][j]));
+        }
+    }
+}
