@@ -324,8 +324,8 @@ static void all_to_all(void)
 {
     static const size_t sizes[] = { 8, 3000, 70000 };
     join_job();
-    skua_epaddr *peers[MAX_RANKS];
-    struct op *sends[MAX_RANKS];
+    skua_epaddr *peers[MAX_RANKS] = { 0 };
+    struct op *sends[MAX_RANKS] = { 0 };
     for (size_t round = 0; round < COUNT_OF(sizes); round++) {
         for (unsigned i = 1; i < ranks; i++) {
             unsigned to = (rank + i) % ranks;

@@ -1,0 +1,202 @@
+/* Collectives, which Open MPI builds on the PML, and windows, which it does not. */
+#include "test/mpi/suite.h"
+
+static const int counts[] = { 1, 100, 3001, 100003 };
+
+/* Element i of the block that goes from one rank to another. */
+static int element(int from, int to, int i)
+{
+    return 1000 * from + 7 * to + i;
+}
+
+static int *blocks_from(int from, int count)
+{
+    int *numbers = blank(sizeof(int) * (size_t)(ranks * count));
+    for (int i = 0; i < ranks * count; i++)
+        numbers[i] = element(from, i / count, i % count);
+    return numbers;
+}
+
+static void assert_block(const int *block, int count, int from, int to)
+{
+    for (int i = 0; i < count; i++)
+        if (block[i] != element(from, to, i))
+            fail_msg("element %d from rank %d is %d", i, from, block[i]);
+}
+
+static void assert_gathered(const int *blocks, int count, int to)
+{
+    for (int from = 0; from < ranks; from++, blocks += count)
+        assert_block(blocks, count, from, to);
+}
+
+/* The sum over the first so many ranks. */
+static void assert_summed(const int *block, int count, int first, int to)
+{
+    for (int i = 0; i < count; i++)
+        if (block[i] != 500 * first * (first - 1) + first * element(0, to, i))
+            fail_msg("sum %d is %d", i, block[i]);
+}
+
+TEST(collectives, blocking_ones_give_right_results)
+{
+    for (int i = 0; i < (int)COUNT_OF(counts); i++) {
+        int count = counts[i], root = i % ranks;
+        int *out = blocks_from(rank, count), *in = blocks_from(rank == root ? root : -1, count);
+        MPI_Bcast(in, count, MPI_INT, root, comm);
+        assert_block(in, count, root, 0);
+        MPI_Allreduce(out, in, count, MPI_INT, MPI_SUM, comm);
+        assert_summed(in, count, ranks, 0);
+        MPI_Scatter(out, count, MPI_INT, in, count, MPI_INT, root, comm);
+        assert_block(in, count, root, rank);
+        MPI_Reduce(out, in, count, MPI_INT, MPI_SUM, root, comm);
+        if (rank == root)
+            assert_summed(in, count, ranks, 0);
+        MPI_Gather(out, count, MPI_INT, in, count, MPI_INT, root, comm);
+        if (rank == root)
+            assert_gathered(in, count, 0);
+        MPI_Alltoall(out, count, MPI_INT, in, count, MPI_INT, comm);
+        assert_gathered(in, count, rank);
+        MPI_Scan(out, in, count, MPI_INT, MPI_SUM, comm);
+        assert_summed(in, count, rank + 1, 0);
+        MPI_Allgather(out, count, MPI_INT, in, count, MPI_INT, comm);
+        assert_gathered(in, count, 0);
+        MPI_Reduce_scatter_block(out, in, count, MPI_INT, MPI_SUM, comm);
+        assert_summed(in, count, ranks, rank);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, out, count, MPI_INT, comm);
+        assert_gathered(out, count, rank);
+        free(out);
+        free(in);
+    }
+}
+
+TEST(collectives, nonblocking_ones_overlap_each_other_and_messages)
+{
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        int count = counts[i], *out = blocks_from(rank, count), *in[4];
+        for (size_t j = 0; j < COUNT_OF(in); j++)
+            in[j] = blocks_from(rank, count);
+        MPI_Request requests[6];
+        MPI_Comm copy;
+        MPI_Ibcast(in[0], count, MPI_INT, ranks - 1, comm, &requests[0]);
+        MPI_Iallreduce(out, in[1], count, MPI_INT, MPI_SUM, comm, &requests[1]);
+        MPI_Ialltoall(out, count, MPI_INT, in[2], count, MPI_INT, comm, &requests[2]);
+        MPI_Iallgather(out, count, MPI_INT, in[3], count, MPI_INT, comm, &requests[3]);
+        MPI_Ibarrier(comm, &requests[4]);
+        MPI_Comm_idup(comm, &copy, &requests[5]);
+        exchange_all_sizes(comm, next, previous);
+        MPI_Waitall(COUNT_OF(requests), requests, MPI_STATUSES_IGNORE);
+        MPI_Barrier(copy);
+        MPI_Comm_free(&copy);
+        assert_block(in[0], count, ranks - 1, 0);
+        assert_summed(in[1], count, ranks, 0);
+        assert_gathered(in[2], count, rank);
+        assert_gathered(in[3], count, 0);
+        for (size_t j = 0; j < COUNT_OF(in); j++)
+            free(in[j]);
+        free(out);
+    }
+}
+
+/* Rank 0 can leave its receive only if waiting there also moves the barrier on. */
+TEST(collectives, nonblocking_ones_move_during_a_blocking_receive)
+{
+    MPI_Request barrier;
+    MPI_Status status;
+    MPI_Ibarrier(comm, &barrier);
+    if (rank == 0 && ranks > 1) {
+        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 5, comm, &status);
+        assert_status(&status, ranks - 1, 5, 0);
+    }
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+    if (rank == ranks - 1 && ranks > 1)
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 5, comm);
+}
+
+TEST(collectives, communicators_renumber_ranks_and_are_reused)
+{
+    enum { COUNT = 40 };
+    MPI_Comm comms[COUNT];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < COUNT; i++) {
+            int me, size, got;
+            MPI_Status status;
+            MPI_Comm_split(comm, rank % (1 + i % 3), (i + round) % 2 ? -rank : rank, &comms[i]);
+            MPI_Comm_rank(comms[i], &me);
+            MPI_Comm_size(comms[i], &size);
+            MPI_Sendrecv(&me, 1, MPI_INT, (me + 1) % size, i, &got, 1, MPI_INT, MPI_ANY_SOURCE,
+                         MPI_ANY_TAG, comms[i], &status);
+            assert_int_equal(got, (me + size - 1) % size);
+            assert_status(&status, got, i, sizeof got);
+        }
+        for (int i = 0; i < COUNT; i++)
+            MPI_Comm_free(&comms[i]);
+    }
+}
+
+enum { WINDOW_INTS = 50000, WINDOW_BYTES = WINDOW_INTS * sizeof(int) };
+
+static void use_window(MPI_Win window, int *mine)
+{
+    int *out = blocks_from(rank, WINDOW_INTS), *in = blank(WINDOW_BYTES);
+    MPI_Win_fence(0, window);
+    MPI_Put(out, WINDOW_INTS, MPI_INT, next, 0, WINDOW_INTS, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    assert_block(mine, WINDOW_INTS, previous, 0);
+    MPI_Get(in, WINDOW_INTS, MPI_INT, next, 0, WINDOW_INTS, MPI_INT, window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    assert_block(in, WINDOW_INTS, rank, 0);
+
+    /* Rank 0 is the passive target, and meanwhile waits in the PML. */
+    int before = element(ranks - 1, 0, 0), fetched;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    MPI_Fetch_and_op(&(int){ 1 }, &fetched, MPI_INT, 0, 0, MPI_SUM, window);
+    MPI_Win_unlock(0, window);
+    MPI_Allreduce(MPI_IN_PLACE, &fetched, 1, MPI_INT, MPI_SUM, comm);
+    assert_int_equal(fetched, ranks * before + ranks * (ranks - 1) / 2);
+    MPI_Win_free(&window);
+    free(out);
+    free(in);
+}
+
+TEST(windows, created_window_works)
+{
+    MPI_Win window;
+    int *mine = blank(WINDOW_BYTES);
+    MPI_Win_create(mine, WINDOW_BYTES, sizeof(int), MPI_INFO_NULL, comm, &window);
+    use_window(window, mine);
+    free(mine);
+}
+
+TEST(windows, allocated_window_works)
+{
+    MPI_Win window;
+    int *mine;
+    MPI_Win_allocate(WINDOW_BYTES, sizeof(int), MPI_INFO_NULL, comm, &mine, &window);
+    use_window(window, mine);
+}
+
+TEST(windows, shared_window_works)
+{
+    MPI_Win window;
+    int *mine;
+    MPI_Win_allocate_shared(WINDOW_BYTES, sizeof(int), MPI_INFO_NULL, comm, &mine, &window);
+    use_window(window, mine);
+}
+
+TEST(windows, dynamic_window_works)
+{
+    MPI_Win window;
+    MPI_Aint place;
+    int mine = -1;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &window);
+    MPI_Win_attach(window, &mine, sizeof mine);
+    MPI_Get_address(&mine, &place);
+    MPI_Sendrecv_replace(&place, 1, MPI_AINT, previous, 0, next, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Win_fence(0, window);
+    MPI_Put(&rank, 1, MPI_INT, next, place, 1, MPI_INT, window);
+    MPI_Win_fence(0, window);
+    assert_int_equal(mine, previous);
+    MPI_Win_detach(window, &mine);
+    MPI_Win_free(&window);
+}
