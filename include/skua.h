@@ -62,6 +62,8 @@ typedef struct skua_ep_opts {
     size_t size; /**< sizeof(skua_ep_opts) */
     /** Transports to try, in order, as in SKUA_DEVICES; that variable overrides this. */
     const char *devices;
+    /** Likewise for other settings: strings such as "SKUA_BULK=stream", then NULL. */
+    const char *const *settings;
     /** SKUA_KEY_SIZE bytes that take the place of the endpoint's random secret, so that holders of
      *  the same key can connect by epid alone. */
     const void *job_key;
@@ -241,6 +243,8 @@ typedef void skua_unpack(void *buffer, size_t offset, const void *in, size_t siz
 enum {
     /** Complete only once a receive has matched. */
     SKUA_MQ_SYNC = 1 << 0,
+    /** Send the data without waiting for a receive, at any length below 4 GiB. */
+    SKUA_MQ_EAGER = 1 << 1,
 };
 
 typedef struct skua_send {

@@ -22,6 +22,9 @@ enum {
     PTL_ADDR_VERSION = 1,
 };
 
+/* The top four bits of an epid that leads nowhere beyond this host. The other 60 are random. */
+#define PTL_EPID_LOCAL (UINT64_C(0xf) << 60)
+
 /* The inside of a skua_addr. */
 struct ptl_addr {
     uint8_t version;
@@ -130,6 +133,8 @@ struct ptl_ops {
     void (*counters)(struct ptl *ptl, skua_counter_visitor *visit, void *context);
     void (*describe)(struct ptl *ptl, skua_fact_visitor *visit, void *context);
 };
+
+extern const struct ptl_ops ptl_self_ops;
 
 /* Every transport of this build, in the default order, then NULL. */
 extern const struct ptl_ops *const ptl_transports[];

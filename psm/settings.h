@@ -9,6 +9,7 @@ enum { MAX_TRANSPORTS = 8 };
 struct device_list {
     const struct ptl_ops *ops[MAX_TRANSPORTS];
     size_t count;
+    bool named; /* By SKUA_DEVICES, so each of them must open. */
 };
 
 enum bulk_way { BULK_AUTO, BULK_STREAM, BULK_DIRECT };
@@ -20,9 +21,10 @@ struct settings {
     unsigned stats;
 };
 
-/* Reads the environment. devices, unless NULL, stands in for the initial SKUA_DEVICES. */
-skua_err settings_read(struct settings *settings, const char *devices);
+/* Takes each value from the environment, or else from opts, or else from its row. */
+skua_err settings_read(struct settings *settings, const skua_ep_opts *opts);
 
-skua_err settings_parse_devices(const char *name, const char *text, struct device_list *devices);
+/* Finds a transport by name, or explains which is nearest and returns NULL. */
+const struct ptl_ops *settings_find_transport(const char *name);
 
 #endif

@@ -1,0 +1,75 @@
+/* All copying to or from the user's memory goes through here. */
+#ifndef PSM_COPY_H
+#define PSM_COPY_H
+
+#include "base/compiler.h"
+#include <skua.h>
+#include <string.h>
+
+/* Bytes to send: at data, or produced by pack. */
+struct user_data {
+    const void *data;
+    skua_pack *pack;
+};
+
+/* Room to receive: at buffer, or behind unpack. */
+struct user_buffer {
+    void *buffer;
+    skua_unpack *unpack;
+    size_t capacity;
+};
+
+enum { COPY_SHORT = 64 };
+
+void copy_long(void *restrict to, const void *restrict from, size_t size);
+
+/* For size from width to twice that. */
+INLINE void copy_ends(char *restrict to, const char *restrict from, size_t size, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + size - width, from + size - width, width);
+}
+
+INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t size)
+{
+    if (size - 8 <= 8)
+        copy_ends(to, from, size, 8);
+    else if (size > COPY_SHORT)
+        copy_long(to, from, size);
+    else if (size > 32)
+        copy_ends(to, from, size, 32);
+    else if (size > 16)
+        copy_ends(to, from, size, 16);
+    else if (size >= 4)
+        copy_ends(to, from, size, 4);
+    else if (size >= 2)
+        copy_ends(to, from, size, 2);
+    else if (size)
+        memcpy(to, from, 1);
+}
+
+/* Returns how many bytes it produced, which with a pack function may be fewer than size. */
+static inline size_t copy_from_user(void *to, const struct user_data *from, size_t offset,
+                                    size_t size)
+{
+    if (!size)
+        return 0;
+    if (unlikely(from->pack))
+        return min_size(size, from->pack((void *)from->data, offset, to, size));
+    copy_bytes(to, (const char *)from->data + offset, size);
+    return size;
+}
+
+/* Drops what lies past the capacity. */
+INLINE void copy_to_user(const struct user_buffer *to, size_t offset, const void *from, size_t size)
+{
+    if (unlikely(offset >= to->capacity))
+        return;
+    size = min_size(size, to->capacity - offset);
+    if (likely(!to->unpack))
+        copy_bytes((char *)to->buffer + offset, from, size);
+    else if (size)
+        to->unpack(to->buffer, offset, from, size);
+}
+
+#endif

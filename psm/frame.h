@@ -1,0 +1,86 @@
+/* What engines say to each other. Each frame is one of these headers, then any payload. */
+#ifndef PSM_FRAME_H
+#define PSM_FRAME_H
+
+#include "psm/ptl.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are little-endian");
+
+enum opcode {
+    OP_TAGGED = 1,   /* frame_tagged: a whole message. */
+    OP_TAGGED_FIRST, /* frame_first: the start of a message. */
+    OP_AM,           /* frame_am, its arguments, and the start of its payload. */
+    OP_MORE,         /* frame_head: more of the message that was started last. */
+    OP_AM_CREDIT,    /* frame_head: value requests have been handled and answered. */
+    OP_AM_REJECTED,  /* frame_head: there is no handler at index value. */
+    OP_OFFER,        /* frame_offer: a large message waits for its receive. */
+    OP_ASK,          /* frame_ask: the receiver wants the bytes before share. */
+    OP_DATA,         /* frame_transfer: the next bytes that were asked for. */
+    OP_WROTE,        /* frame_transfer: the next value bytes were written directly. */
+    OP_DONE,         /* frame_transfer: the receiver needs the send no more. */
+};
+
+enum {
+    FRAME_HAS_KEY = 1 << 0, /* OP_OFFER, OP_ASK */
+    FRAME_REFUSED = 1 << 0, /* OP_DONE: the receiver is closing. */
+};
+
+struct frame_head {
+    uint16_t opcode;
+    uint16_t flags;
+    uint32_t value;
+};
+
+struct frame_tagged {
+    struct frame_head head; /* value is the high part of the tag. */
+    uint64_t tag_low;
+};
+
+struct frame_first {
+    struct frame_tagged tagged;
+    uint64_t length;
+    uint64_t send_id; /* 0 unless the sender waits to hear. */
+};
+
+struct frame_offer {
+    struct frame_first first;
+    struct ptl_key key; /* To read the message. */
+};
+
+struct frame_transfer {
+    struct frame_head head;
+    uint64_t id; /* The one that the frame's reader gave out. */
+};
+
+struct frame_ask {
+    struct frame_transfer transfer;
+    uint64_t receive_id;
+    uint64_t share;
+    struct ptl_key key; /* To write into the receive buffer. */
+};
+
+struct frame_am {
+    uint16_t opcode;
+    uint8_t handler;
+    uint8_t nargs_and_flag;
+    uint32_t length;
+};
+
+enum { AM_NARGS_MASK = 0x7f, AM_MAY_REPLY = 0x80 };
+
+static_assert(sizeof(struct frame_head) == 8 && sizeof(struct frame_am) == 8 &&
+                  sizeof(struct frame_tagged) == 16 && sizeof(struct frame_offer) == 56 &&
+                  sizeof(struct frame_ask) == 56,
+              "a new layout needs a new PTL_ADDR_VERSION");
+
+static inline struct frame_tagged frame_tagged(enum opcode opcode, skua_tag tag)
+{
+    return (struct frame_tagged){ { .opcode = (uint16_t)opcode, .value = tag.high }, tag.low };
+}
+
+static inline skua_tag frame_tag(const struct frame_tagged *frame)
+{
+    return (skua_tag){ .low = frame->tag_low, .high = frame->head.value };
+}
+
+#endif

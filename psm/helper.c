@@ -1,0 +1,142 @@
+#include "psm/helper.h"
+
+#include "base/cancel.h"
+#include "psm/endpoint.h"
+#include <errno.h>
+#include <signal.h>
+
+/* Each look interrupts a core, so they grow rarer while the application keeps polling. */
+#define FIRST_LOOK MSEC
+#define RAREST_LOOK (4 * MSEC)
+/* Likewise the tries, while a peer takes nothing. */
+#define RAREST_TRY (64 * MSEC)
+
+/* Does the work, and sets the timer for the next time. */
+static void stand_in(skua_ep *ep, nsec_t *retry)
+{
+    struct helper *helper = &ep->helper;
+    bool moved = helper->promised && serve_busy_peers(ep);
+    *retry = moved ? FIRST_LOOK / 8 : earlier(2 * *retry, RAREST_TRY);
+    nsec_t next = helper->promised ? clock_now() + *retry : NEVER;
+    for (size_t i = 0; i < ep->port_count; i++) {
+        struct ptl *ptl = ep->ports[i].ptl;
+        if (ptl->ops->tend)
+            next = earlier(next, ptl->ops->tend(ptl));
+    }
+    /* We may have taken from a descriptor what a sleeper was to be woken by. */
+    if (ep->armed && (moved || !arm_transports(ep)))
+        wake_sleepers(ep);
+    if (!moved && !helper->promised)
+        *retry = FIRST_LOOK;
+    helper->state = HELPER_PARKED;
+    alarm_set(&helper->timer, next);
+}
+
+/* Setting the timer can undo helper_stop's ring, so the flag is read in between. */
+static bool wait_on(struct helper *helper, const struct alarm *alarm)
+{
+    if (!helper->stop)
+        alarm_wait(alarm);
+    return !helper->stop;
+}
+
+static void *run(void *arg)
+{
+    skua_ep *ep = arg;
+    struct helper *helper = &ep->helper;
+    nsec_t look = FIRST_LOOK, retry = FIRST_LOOK;
+    unsigned seen = ep->polls - 1;
+    for (bool running = true; running;) {
+        unsigned polls = atomic_load_explicit(&ep->polls, memory_order_relaxed);
+        if (polls != seen || atomic_exchange(&helper->summoned, false)) {
+            seen = polls;
+            helper->state = HELPER_WATCHING;
+            alarm_set(&helper->timer, clock_now() + look);
+            look = earlier(2 * look, RAREST_LOOK);
+            running = wait_on(helper, &helper->timer);
+            continue;
+        }
+        look = FIRST_LOOK;
+        struct seat *owner = lock_visit(&ep->lock);
+        stand_in(ep, &retry);
+        lock_end_visit(&ep->lock, owner);
+        running = wait_on(helper, &helper->any);
+    }
+    return NULL;
+}
+
+static bool make_alarms(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    helper->timer = helper->any = ALARM_NONE;
+    bool made = alarm_init(&helper->timer) && alarm_init(&helper->any) &&
+                alarm_watch(&helper->any, helper->timer.timer);
+    for (size_t i = 0; made && i < ep->port_count; i++) {
+        const struct ptl *ptl = ep->ports[i].ptl;
+        made = !ptl->ops->tend || ptl->fd < 0 || alarm_watch(&helper->any, ptl->fd);
+    }
+    return made;
+}
+
+static bool start_thread(skua_ep *ep)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    errno = pthread_create(&ep->helper.thread, NULL, run, ep);
+    bool started = !errno;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_setname_np(ep->helper.thread, "skua-helper");
+    return started;
+}
+
+static COLD void start(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    int cancel = cancel_off();
+    helper->state = HELPER_WATCHING;
+    if (!make_alarms(ep) || !start_thread(ep)) {
+        log_line("cannot start the helper thread, so messages move only during calls: %m");
+        alarm_fini(&helper->timer);
+        alarm_fini(&helper->any);
+        helper->state = HELPER_GONE;
+    }
+    cancel_restore(cancel);
+}
+
+void helper_summon(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    switch (atomic_load_explicit(&helper->state, memory_order_relaxed)) {
+    case HELPER_UNBORN:
+        start(ep);
+        break;
+    case HELPER_PARKED:
+        helper->state = HELPER_WATCHING;
+        helper->summoned = true;
+        alarm_set(&helper->timer, 0);
+        break;
+    case HELPER_WATCHING:
+    case HELPER_GONE:
+        break;
+    }
+}
+
+void ptl_need_tending(struct ptl *ptl)
+{
+    helper_summon(ptl->port->ep);
+}
+
+void helper_stop(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    if (helper->state != HELPER_UNBORN && helper->state != HELPER_GONE) {
+        helper->stop = true;
+        alarm_set(&helper->timer, 0);
+        pthread_join(helper->thread, NULL);
+        alarm_fini(&helper->timer);
+        alarm_fini(&helper->any);
+    }
+    helper->state = HELPER_GONE;
+}

@@ -1,0 +1,31 @@
+/* The thread that keeps an endpoint's promises while the application is away. It sends what was
+ * queued and lets transports acknowledge and resend, but never runs a handler or callback. */
+#ifndef PSM_HELPER_H
+#define PSM_HELPER_H
+
+#include "psm/alarm.h"
+#include <pthread.h>
+#include <skua.h>
+
+enum helper_state {
+    HELPER_UNBORN,
+    HELPER_WATCHING, /* It will look again within a few milliseconds. */
+    HELPER_PARKED,   /* It must be woken. */
+    HELPER_GONE,
+};
+
+struct helper {
+    _Atomic enum helper_state state;
+    size_t promised; /* Queued messages that the application takes for sent. */
+    _Atomic bool summoned, stop;
+    struct alarm timer; /* To wait for a time. */
+    struct alarm any;   /* To wait for that, or for a transport that needs tending. */
+    pthread_t thread;
+};
+
+/* With the lock held: starts or wakes the helper. */
+void helper_summon(skua_ep *ep);
+/* Without the lock. */
+void helper_stop(skua_ep *ep);
+
+#endif

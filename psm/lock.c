@@ -1,0 +1,146 @@
+#include "psm/lock.h"
+
+#include "base/clock.h"
+#include <assert.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum {
+    /* Withdrawing the bias costs about as much as this many uses of the mutex. */
+    STREAK_FOR_BIAS = 512,
+    SPINS_BEFORE_BLOCKING = 64,
+    YIELDS_TO_GIVE_WAY = 64,
+};
+
+void lock_init(struct lock *lock)
+{
+    *lock = (struct lock){ .bias = &lock->nobody, .can_bias = fence_heavy_here_exists() };
+    pthread_mutex_init(&lock->mutex, NULL);
+}
+
+void lock_fini(struct lock *lock)
+{
+    for (struct seat *seat = lock->seats, *next; seat; seat = next) {
+        next = seat->next;
+        free(seat);
+    }
+    pthread_mutex_destroy(&lock->mutex);
+}
+
+static struct seat *my_seat(struct lock *lock)
+{
+    struct seat *seat = atomic_load_explicit(&lock->seats, memory_order_acquire);
+    while (seat && !seat_is_mine(seat))
+        seat = seat->next;
+    return seat;
+}
+
+/* Where this thread's hold is counted, or NULL if it has none. */
+static struct seat *my_hold(struct lock *lock)
+{
+    if (seat_is_mine(&lock->holder))
+        return &lock->holder;
+    struct seat *seat = my_seat(lock);
+    return seat && seat_depth(seat) ? seat : NULL;
+}
+
+static struct seat *withdraw_bias(struct lock *lock)
+{
+    struct seat *owner = atomic_load_explicit(&lock->bias, memory_order_relaxed);
+    if (owner == &lock->nobody)
+        return owner;
+    lock->bias = &lock->nobody;
+    if (!seat_is_mine(owner) && !fence_heavy_here()) {
+        /* A filter has come between. The owner's stores drain in far less than this time. */
+        lock->can_bias = false;
+        for (nsec_t until = clock_now() + 20 * MSEC; clock_now() < until;)
+            sched_yield();
+    }
+    while (atomic_load_explicit(&owner->depth, memory_order_acquire))
+        sched_yield();
+    return owner;
+}
+
+static void grant_bias(struct lock *lock)
+{
+    struct seat *seat = my_seat(lock);
+    if (!seat) {
+        seat = aligned_alloc(CACHE_LINE, CACHE_LINE);
+        if (!seat)
+            return;
+        *seat = (struct seat){ .thread = __builtin_thread_pointer(), .next = lock->seats };
+        lock->seats = seat;
+    }
+    lock->bias = seat;
+}
+
+static void take_mutex(struct lock *lock)
+{
+    if (pthread_mutex_trylock(&lock->mutex) == 0)
+        return;
+    lock->waiters++;
+    for (unsigned spins = 0; pthread_mutex_trylock(&lock->mutex) != 0; spins++) {
+        if (spins == SPINS_BEFORE_BLOCKING) {
+            pthread_mutex_lock(&lock->mutex);
+            break;
+        }
+        cpu_relax();
+    }
+    lock->waiters--;
+}
+
+struct seat *lock_visit(struct lock *lock)
+{
+    take_mutex(lock);
+    return withdraw_bias(lock);
+}
+
+void lock_end_visit(struct lock *lock, struct seat *owner)
+{
+    if (lock->can_bias)
+        lock->bias = owner;
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+OUTLINE bool lock_acquire_slowly(struct lock *lock)
+{
+    struct seat *hold = my_hold(lock);
+    if (hold) {
+        seat_set_depth(hold, seat_depth(hold) + 1);
+        return true;
+    }
+    take_mutex(lock);
+    /* The bias may have come back to us while we waited for a visitor. */
+    if (seat_is_mine(withdraw_bias(lock)))
+        lock->streak = STREAK_FOR_BIAS;
+    atomic_store_explicit(&lock->holder.thread, __builtin_thread_pointer(), memory_order_relaxed);
+    seat_set_depth(&lock->holder, 1);
+    return false;
+}
+
+OUTLINE void lock_release_slowly(struct lock *lock)
+{
+    struct seat *hold = my_hold(lock);
+    assert(hold && "unlocked an endpoint that this thread had not locked");
+    unsigned depth = seat_depth(hold) - 1;
+    seat_set_depth(hold, depth);
+    if (hold != &lock->holder || depth)
+        return;
+
+    void *self = __builtin_thread_pointer();
+    if (!lock->last_thread)
+        lock->streak = STREAK_FOR_BIAS;
+    else if (lock->last_thread != self || lock_is_wanted(lock))
+        lock->streak = 0;
+    lock->last_thread = self;
+    if (++lock->streak > STREAK_FOR_BIAS && lock->can_bias)
+        grant_bias(lock);
+    atomic_store_explicit(&hold->thread, NULL, memory_order_relaxed);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+COLD void lock_give_way(struct lock *lock)
+{
+    for (unsigned i = 0; i < YIELDS_TO_GIVE_WAY && lock_is_wanted(lock); i++)
+        sched_yield();
+}

@@ -1,0 +1,28 @@
+/* The matched queue, as the rest of the engine sees it. */
+#ifndef PSM_MQ_H
+#define PSM_MQ_H
+
+#include "psm/request.h"
+
+#define MAX_EAGER UINT32_MAX
+
+/* Frames. These two return false when no receive is left waiting. */
+bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size);
+bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size);
+void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame);
+bool mq_wants_more(const skua_epaddr *peer);
+
+/* Fails the posted receives that name peer, or all of them if it is NULL. */
+void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err);
+/* Drops the unmatched messages of peer, or of all peers. Senders that wait to hear are told. */
+void mq_drop_messages(skua_ep *ep, const skua_epaddr *peer);
+void mq_drop_claimed(skua_ep *ep);
+/* Marks what a lost peer left unfinished, which no later link can complete. */
+void mq_orphan_messages(skua_ep *ep, const skua_epaddr *peer);
+
+/* dispatch.c: takes the first bytes of a message, and the rest as they come. */
+void inbound_start(skua_epaddr *peer, const struct inbound *inbound, const void *bytes,
+                   size_t size);
+void inbound_finish(skua_epaddr *peer, skua_err err);
+
+#endif

@@ -1,0 +1,368 @@
+/* Tagged receives: what the application calls, and what arriving messages do. */
+#include "psm/mq.h"
+#include "psm/transfer.h"
+
+static struct request *request_of(struct posted *posted)
+{
+    return container_of(posted, struct request, posted);
+}
+
+/* ---- A message arrives ---- */
+
+/* The receive that takes this message, with its status filled in, or NULL. */
+INLINE struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t length)
+{
+    struct posted *posted = posted_take(&peer->ep->posted, peer, tag);
+    if (!posted)
+        return NULL;
+    struct request *request = request_of(posted);
+    status_set(&request->status, peer, tag, length, request->into.capacity);
+    return request;
+}
+
+static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t length, size_t size)
+{
+    skua_message *message = unexpected_add(&peer->ep->unexpected, peer, tag, size);
+    if (unlikely(!message)) {
+        explain("no memory for a message that has no receive yet");
+        peer_condemn(peer, SKUA_ERR_MEMORY);
+        return NULL;
+    }
+    message->length = length;
+    count_message(peer, UNEXPECTED, length);
+    return message;
+}
+
+static OUTLINE FLATTEN void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes,
+                                       size_t length)
+{
+    skua_message *message = keep_unexpected(peer, tag, length, length);
+    if (likely(message)) {
+        copy_bytes(message->bytes, bytes, length);
+        message->arrived = (uint32_t)length;
+    }
+}
+
+bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
+{
+    skua_ep *ep = peer->ep;
+    skua_tag tag = frame_tag(frame);
+    size_t length = size - sizeof *frame;
+    count_message(peer, EAGER_RECEIVED, length);
+    struct request *request = match_arrival(peer, tag, length);
+    if (unlikely(!request)) {
+        keep_whole(peer, tag, frame + 1, length);
+        return true;
+    }
+    copy_to_user(&request->into, 0, frame + 1, length);
+    request_complete_now(request);
+    return !posted_is_empty(&ep->posted);
+}
+
+static void store_in_request(const struct inbound *inbound, const void *bytes, size_t size)
+{
+    const struct request *request = inbound->target;
+    copy_to_user(&request->into, inbound->offset, bytes, size);
+}
+
+static void finish_request(skua_epaddr *peer, const struct inbound *inbound, skua_err err)
+{
+    if (inbound->send_id)
+        sink_say_done(peer, inbound->send_id, 0);
+    request_complete(peer->ep, inbound->target, err);
+}
+
+static void store_in_message(const struct inbound *inbound, const void *bytes, size_t size)
+{
+    skua_message *message = inbound->target;
+    copy_bytes(message->bytes + inbound->offset, bytes, size);
+    message->arrived += (uint32_t)size;
+}
+
+static const struct inbound_ops into_request = { store_in_request, finish_request };
+static const struct inbound_ops into_message = { .store = store_in_message };
+static const struct inbound_ops into_nothing = { 0 };
+
+/* While we close or disconnect, only what a receive already waits for is taken. */
+static bool turn_away(skua_epaddr *peer, uint64_t send_id)
+{
+    bool unwanted = peer->ep->closing || peer->leaving;
+    if (unwanted && send_id)
+        sink_say_done(peer, send_id, FRAME_REFUSED);
+    return unwanted;
+}
+
+bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size)
+{
+    const struct frame_first first = *frame;
+    if (first.length > MAX_EAGER) {
+        peer_sent_garbage(peer, "an eager message past the limit");
+        return true;
+    }
+    skua_tag tag = frame_tag(&first.tagged);
+    struct inbound inbound = { .length = (uint32_t)first.length, .send_id = first.send_id };
+    count_message(peer, EAGER_RECEIVED, first.length);
+
+    struct request *request = match_arrival(peer, tag, first.length);
+    if (request) {
+        request_set_state(request, REQUEST_MOVING);
+        inbound.ops = &into_request;
+        inbound.target = request;
+    } else if (turn_away(peer, first.send_id)) {
+        inbound.ops = &into_nothing;
+    } else {
+        skua_message *message = keep_unexpected(peer, tag, first.length, first.length);
+        if (!message)
+            return true;
+        message->send_id = first.send_id;
+        inbound.ops = &into_message;
+        inbound.target = message;
+    }
+    inbound_start(peer, &inbound, frame + 1, size - sizeof *frame);
+    return !request || mq_wants_more(peer);
+}
+
+bool mq_wants_more(const skua_epaddr *peer)
+{
+    return peer->inbound.ops || !posted_is_empty(&peer->ep->posted);
+}
+
+void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame)
+{
+    const struct frame_offer offer = *frame;
+    skua_tag tag = frame_tag(&offer.first.tagged);
+    bool keyed = offer.first.tagged.head.flags & FRAME_HAS_KEY;
+    count_message(peer, LARGE_RECEIVED, offer.first.length);
+
+    struct request *request = match_arrival(peer, tag, offer.first.length);
+    if (request) {
+        sink_start(request, offer.first.send_id, keyed ? &offer.key : NULL);
+    } else if (!turn_away(peer, offer.first.send_id)) {
+        skua_message *message = keep_unexpected(peer, tag, offer.first.length, sizeof offer.key);
+        if (!message)
+            return;
+        message->send_id = offer.first.send_id;
+        message->kind = keyed ? MESSAGE_KEYED_OFFER : MESSAGE_OFFER;
+        memcpy(message->bytes, &offer.key, sizeof offer.key);
+    }
+}
+
+/* ---- A receive meets a message that came first ---- */
+
+static bool is_arriving(const skua_message *message)
+{
+    const struct inbound *inbound = &message->key.source->inbound;
+    return inbound->ops == &into_message && inbound->target == message;
+}
+
+static void receive_eager(skua_message *message, struct request *request)
+{
+    skua_epaddr *peer = message->key.source;
+    copy_to_user(&request->into, 0, message->bytes, message->arrived);
+    if (is_arriving(message)) {
+        peer->inbound.ops = &into_request;
+        peer->inbound.target = request;
+    } else {
+        finish_request(peer, &(struct inbound){ .target = request, .send_id = message->send_id },
+                       SKUA_OK);
+    }
+}
+
+/* The message has left the queue. */
+static OUTLINE FLATTEN void receive_message(skua_ep *ep, skua_message *message,
+                                            struct request *request)
+{
+    status_set(&request->status, message->key.source, message->key.tag, message->length,
+               request->into.capacity);
+    request_set_state(request, REQUEST_MOVING);
+    const struct ptl_key *key = (const struct ptl_key *)message->bytes;
+    switch ((enum message_kind)message->kind) {
+    case MESSAGE_EAGER:
+        receive_eager(message, request);
+        break;
+    case MESSAGE_OFFER:
+        sink_start(request, message->send_id, NULL);
+        break;
+    case MESSAGE_KEYED_OFFER:
+        sink_start(request, message->send_id, key);
+        break;
+    case MESSAGE_ORPHAN:
+        request_complete(ep, request, message->error);
+        break;
+    }
+    unexpected_free(&ep->unexpected, message);
+}
+
+INLINE struct request *start_receive(const skua_recv *recv, skua_req *req)
+{
+    struct request *request = request_start(req, REQUEST_POSTED, recv->done);
+    request->into.buffer = recv->buffer;
+    request->into.unpack = recv->unpack;
+    request->into.capacity = recv->capacity;
+    return request;
+}
+
+INLINE skua_err check_source(const skua_ep *ep, const skua_epaddr *source)
+{
+    if (source && unlikely(source->ep != ep))
+        return fail(SKUA_ERR_ARGUMENT, "the source belongs to another endpoint");
+    return source && unlikely(source->error) ? peer_failure(source, source->error) : SKUA_OK;
+}
+
+INLINE skua_err post_receive(skua_ep *ep, const skua_recv *recv, skua_req *req)
+{
+    struct request *request = start_receive(recv, req);
+    skua_message *message = unexpected_find(&ep->unexpected, &recv->match);
+    if (message) {
+        unexpected_remove(&ep->unexpected, message);
+        receive_message(ep, message, request);
+        return SKUA_OK;
+    }
+    skua_err err = check_source(ep, recv->match.source);
+    if (likely(!err))
+        posted_add(&ep->posted, &request->posted, &recv->match);
+    return err;
+}
+
+FLATTEN skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req)
+{
+    ep_enter(ep);
+    skua_err err = post_receive(ep, recv, req);
+    ep_leave(ep);
+    return err;
+}
+
+skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status)
+{
+    if (unlikely(recv->done))
+        return fail(SKUA_ERR_ARGUMENT, "a blocking receive takes no callback");
+    skua_req req;
+    skua_err err = ep_enter(ep) ? cannot_wait() : post_receive(ep, recv, &req);
+    ep_leave(ep);
+    if (unlikely(err)) {
+        if (status)
+            *status = (skua_status){ .peer = recv->match.source, .error = err };
+        return err;
+    }
+    err = skua_mq_wait(ep, &req, SKUA_FOREVER);
+    if (status) {
+        status_set(status, req.status.peer, req.status.tag, req.status.length, req.status.received);
+        status->error = err;
+    }
+    return err;
+}
+
+skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
+                       skua_message **claimed)
+{
+    ep_enter(ep);
+    skua_message *message = unexpected_find(&ep->unexpected, match);
+    skua_err err = message ? SKUA_OK : check_source(ep, match->source);
+    if (message && status)
+        status_set(status, message->key.source, message->key.tag, message->length, message->length);
+    if (message && claimed) {
+        unexpected_remove(&ep->unexpected, message);
+        list_append(&ep->claimed, &message->link);
+        message->key.source->references++;
+        *claimed = message;
+    }
+    ep_leave(ep);
+    return message || err ? err : SKUA_AGAIN;
+}
+
+skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status)
+{
+    return skua_mq_claim(ep, match, status, NULL);
+}
+
+skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,
+                               skua_req *req)
+{
+    ep_enter(ep);
+    skua_epaddr *peer = message->key.source;
+    list_remove(&message->link);
+    receive_message(ep, message, start_receive(recv, req));
+    peer_unref(peer);
+    ep_leave(ep);
+    return SKUA_OK;
+}
+
+/* ---- Endings ---- */
+
+static void fail_unmatched(skua_ep *ep, struct request *request, skua_err err)
+{
+    status_set(&request->status, request->posted.key.source, request->posted.key.tag, 0, 0);
+    request_complete(ep, request, err);
+}
+
+bool skua_mq_cancel(skua_ep *ep, skua_req *req)
+{
+    struct request *request = (struct request *)req;
+    ep_enter(ep);
+    bool unmatched = atomic_load_explicit(&request->state, memory_order_relaxed) == REQUEST_POSTED;
+    if (unmatched) {
+        posted_remove(&ep->posted, &request->posted);
+        fail_unmatched(ep, request, SKUA_ERR_CANCELLED);
+        ep_wake(ep);
+    }
+    ep_leave(ep);
+    return unmatched;
+}
+
+void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err)
+{
+    struct list failed;
+    list_init(&failed);
+    posted_extract(&ep->posted, peer, &failed);
+    list_each (link, &failed)
+        fail_unmatched(ep, request_of(posted_of(link)), err);
+}
+
+static void orphan_in(struct list *messages, const skua_epaddr *peer)
+{
+    list_each (link, messages) {
+        skua_message *message = message_of(link);
+        if (message->key.source != peer || message->kind == MESSAGE_ORPHAN)
+            continue;
+        message->send_id = 0;
+        if (message->kind != MESSAGE_EAGER || message->arrived < message->length) {
+            message->kind = MESSAGE_ORPHAN;
+            message->error = (uint8_t)peer->error;
+        }
+    }
+}
+
+void mq_orphan_messages(skua_ep *ep, const skua_epaddr *peer)
+{
+    orphan_in(&ep->unexpected.line, peer);
+    orphan_in(&ep->claimed, peer);
+}
+
+static void drop_message(skua_ep *ep, skua_message *message)
+{
+    if (is_arriving(message))
+        message->key.source->inbound.ops = &into_nothing;
+    if (message->send_id)
+        sink_say_done(message->key.source, message->send_id, FRAME_REFUSED);
+    unexpected_free(&ep->unexpected, message);
+}
+
+void mq_drop_messages(skua_ep *ep, const skua_epaddr *peer)
+{
+    list_each (link, &ep->unexpected.line) {
+        if (!peer || message_of(link)->key.source == peer) {
+            unexpected_remove(&ep->unexpected, message_of(link));
+            drop_message(ep, message_of(link));
+        }
+    }
+}
+
+void mq_drop_claimed(skua_ep *ep)
+{
+    list_each (link, &ep->claimed) {
+        skua_epaddr *peer = message_of(link)->key.source;
+        list_remove(link);
+        drop_message(ep, message_of(link));
+        peer_unref(peer);
+    }
+}

@@ -1,0 +1,119 @@
+/* Tagged sends: one frame if it fits, several up to the eager limit, and past that a transfer. */
+#include "psm/mq.h"
+#include "psm/transfer.h"
+
+INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
+{
+    struct ptl_link *link = to->clear;
+    if (unlikely(!link || length > to->one_frame_limit))
+        return false;
+    struct frame_tagged *frame = reserve_whole(link, sizeof *frame + length);
+    if (unlikely(!frame))
+        return false;
+    *frame = frame_tagged(OP_TAGGED, tag);
+    copy_bytes(frame + 1, data, length);
+    link->ops->commit(link, sizeof *frame + length);
+    count_message(to, EAGER_SENT, length);
+    return true;
+}
+
+INLINE bool send_plain_in_one_frame(const skua_send *send)
+{
+    return likely(!(send->flags & ~(unsigned)SKUA_MQ_EAGER) && !send->pack) &&
+           send_in_one_frame(send->to, send->tag, send->data, send->length);
+}
+
+static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
+{
+    struct request *request = container_of(out, struct request, out);
+    /* A synchronous send belongs to its transfer, which ends when the receiver says so. */
+    if (request->head.send_id)
+        source_on_eager_sent(peer, request->head.send_id);
+    else
+        request_complete(peer->ep, request, err);
+}
+
+static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
+{
+    skua_epaddr *to = send->to;
+    request->head =
+        (struct frame_first){ frame_tagged(OP_TAGGED_FIRST, send->tag), send->length, send_id };
+    request->out = (struct outgoing){
+        .head = &request->head,
+        .head_size = sizeof request->head,
+        .frame_size = to->link->stream_frame,
+        .body = { send->data, send->pack },
+        .length = send->length,
+        .sent = eager_sent,
+    };
+    count_message(to, EAGER_SENT, send->length);
+    if (outbox_try(to, &request->out))
+        eager_sent(to, &request->out, SKUA_OK);
+    else
+        outbox_queue(to, &request->out);
+}
+
+static OUTLINE skua_err start_send(const skua_send *send, struct request *request)
+{
+    skua_epaddr *to = send->to;
+    if (send->flags & ~(unsigned)(SKUA_MQ_SYNC | SKUA_MQ_EAGER))
+        return fail(SKUA_ERR_ARGUMENT, "unknown send flags %#x", send->flags);
+    if (to->error)
+        return peer_failure(to, to->error);
+
+    bool eager = send->length <= (send->flags & SKUA_MQ_EAGER ? MAX_EAGER : to->link->eager_limit);
+    if (eager && !(send->flags & SKUA_MQ_SYNC)) {
+        send_eagerly(send, request, 0);
+        return SKUA_OK;
+    }
+    struct source *source = source_new(send, request);
+    if (!source)
+        return fail(SKUA_ERR_MEMORY, "no memory to start a send");
+    if (eager)
+        send_eagerly(send, request, source_lend_eagerly(source));
+    else
+        source_offer(source);
+    return SKUA_OK;
+}
+
+skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
+{
+    skua_ep *ep = to->ep;
+    ep_enter(ep);
+    skua_err err = SKUA_OK;
+    if (unlikely(!send_in_one_frame(to, tag, data, length)))
+        err = to->error ? peer_failure(to, to->error) : SKUA_AGAIN;
+    lock_release(&ep->lock);
+    return err;
+}
+
+skua_err skua_mq_isend(const skua_send *send, skua_req *req)
+{
+    skua_ep *ep = send->to->ep;
+    struct request *request = request_start(req, REQUEST_MOVING, send->done);
+    status_set(&request->status, send->to, send->tag, send->length, send->length);
+    skua_err err = SKUA_OK;
+    ep_enter(ep);
+    if (send_plain_in_one_frame(send))
+        request_complete(ep, request, SKUA_OK);
+    else
+        err = start_send(send, request);
+    ep_leave(ep);
+    return err;
+}
+
+skua_err skua_mq_send(const skua_send *send)
+{
+    skua_ep *ep = send->to->ep;
+    if (unlikely(send->done))
+        return fail(SKUA_ERR_ARGUMENT, "a blocking send takes no callback");
+    bool held = ep_enter(ep);
+    bool sent = !held && send_plain_in_one_frame(send);
+    lock_release(&ep->lock);
+    if (likely(sent))
+        return SKUA_OK;
+
+    skua_req req;
+    skua_err err = held ? cannot_wait() : skua_mq_isend(send, &req);
+    return err ? err : skua_mq_wait(ep, &req, SKUA_FOREVER);
+}

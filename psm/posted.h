@@ -1,0 +1,74 @@
+/* Receives that wait for a message.
+ *
+ * They stand in a line, where a message that comes in order costs one compare. A long search moves
+ * the whole line into indexes, one for each mask, so all that is indexed is older than the line. */
+#ifndef PSM_POSTED_H
+#define PSM_POSTED_H
+
+#include "psm/index.h"
+
+struct posted {
+    struct index_node node; /* In the line, equals is the link and key is NULL. */
+    struct match_key key;
+    skua_tag mask;
+    uint64_t age_rank; /* Set when indexed; the lowest is the oldest. */
+};
+
+struct posted_queue {
+    struct list line;
+    size_t indexed;
+    struct index *indexes;
+    uint64_t next_age_rank;
+};
+
+void posted_init(struct posted_queue *queue);
+void posted_fini(struct posted_queue *queue);
+void posted_remove(struct posted_queue *queue, struct posted *receive);
+struct posted *posted_search(struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
+
+/* Moves the receives that name source, or all if it is NULL, to a list linked by node.equals. */
+void posted_extract(struct posted_queue *queue, const skua_epaddr *source, struct list *out);
+
+static inline struct posted *posted_of(struct list *link)
+{
+    return container_of(link, struct posted, node.equals);
+}
+
+static inline bool posted_is_empty(const struct posted_queue *queue)
+{
+    return list_empty(&queue->line) && !queue->indexed;
+}
+
+INLINE bool posted_accepts(const struct posted *receive, const skua_epaddr *source, skua_tag tag)
+{
+    return tags_agree(&receive->key.tag, &tag, &receive->mask) &&
+           (receive->key.source == source || !receive->key.source);
+}
+
+INLINE void posted_add(struct posted_queue *queue, struct posted *receive, const skua_match *match)
+{
+    receive->key.source = match->source;
+    receive->key.tag.low = match->tag.low;
+    receive->key.tag.high = match->tag.high;
+    receive->mask.low = match->mask.low;
+    receive->mask.high = match->mask.high;
+    receive->node.key = NULL;
+    list_append(&queue->line, &receive->node.equals);
+}
+
+/* Removes and returns the oldest receive that accepts the message, or NULL. */
+INLINE struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag)
+{
+    if (likely(!queue->indexed)) {
+        if (list_empty(&queue->line))
+            return NULL;
+        struct posted *first = posted_of(queue->line.next);
+        if (likely(posted_accepts(first, source, tag))) {
+            list_remove(&first->node.equals);
+            return first;
+        }
+    }
+    return posted_search(queue, source, tag);
+}
+
+#endif

@@ -1,0 +1,183 @@
+/* Polling, and waiting: spin, then yield, then sleep. */
+#include "psm/transfer.h"
+#include <sched.h>
+
+enum {
+    POLLS_PER_CLOCK_READ = 8,
+    MOST_SPINS = 1024,
+    YIELDS_PER_THOROUGH_POLL = 8,
+    POLLS_PER_DEADLINE_CHECK = 64,
+};
+
+/* A yield that takes this long has let somebody else run. */
+#define CONTEXT_SWITCH USEC
+
+static void drain_tasks(skua_ep *ep)
+{
+    for (struct task *task; (task = ep->tasks);) {
+        ep->tasks = task->next;
+        if (!ep->tasks)
+            ep->tasks_end = &ep->tasks;
+        task->run(task);
+    }
+}
+
+OUTLINE void run_tasks(skua_ep *ep)
+{
+    ep->dispatching = true;
+    drain_tasks(ep);
+    ep->dispatching = false;
+    ep_wake(ep);
+}
+
+OUTLINE bool serve_busy_peers(skua_ep *ep)
+{
+    bool moved = false;
+    ep->due = NEVER;
+    list_each (link, &ep->busy) {
+        skua_epaddr *peer = container_of(link, skua_epaddr, busy_link);
+        if (peer->error)
+            continue;
+        moved |= outbox_flush(peer);
+        moved |= !list_empty(&peer->sources) && sources_advance(peer);
+        moved |= !list_empty(&peer->sinks) && sinks_advance(peer);
+        if (list_empty(&peer->outbox) && list_empty(&peer->sources) && list_empty(&peer->sinks))
+            list_detach(link);
+    }
+    return moved;
+}
+
+/* System calls are too dear for every poll, but new and lost peers show only there. */
+INLINE bool time_to_be_thorough(skua_ep *ep)
+{
+    unsigned polls = atomic_load_explicit(&ep->polls, memory_order_relaxed) + 1;
+    atomic_store_explicit(&ep->polls, polls, memory_order_relaxed);
+    if (unlikely(polls % POLLS_PER_CLOCK_READ == 0)) {
+        nsec_t tick = clock_coarse();
+        ep->thorough |= tick != ep->tick;
+        ep->tick = tick;
+    }
+    if (likely(!ep->thorough))
+        return false;
+    ep->thorough = false;
+    return true;
+}
+
+int progress(skua_ep *ep)
+{
+    bool thorough = time_to_be_thorough(ep);
+    int events = 0;
+    ep->dispatching = true;
+    for (struct port *port = ep->ports, *end = port + ep->port_count; port < end; port++)
+        events += port->ptl->ops->poll(port->ptl, thorough);
+    if (!list_empty(&ep->busy))
+        events += serve_busy_peers(ep);
+    if (ep->tasks) {
+        events++;
+        drain_tasks(ep);
+    }
+    ep->dispatching = false;
+    if (events) {
+        ep->events++;
+        ep->idle_polls = 0;
+        ep_wake(ep);
+    }
+    return events;
+}
+
+/* After an idle poll: whether it is time to offer the core to others. */
+INLINE bool has_spun_enough(skua_ep *ep)
+{
+    if (likely(++ep->idle_polls < atomic_load_explicit(&ep->spin_limit, memory_order_relaxed)))
+        return false;
+    ep->thorough |= ep->idle_polls >= MOST_SPINS || ++ep->yields % YIELDS_PER_THOROUGH_POLL == 0;
+    ep->idle_polls = 0;
+    return true;
+}
+
+/* Spins less from now on if the core was wanted, and more if not. */
+static OUTLINE void yield(skua_ep *ep, nsec_t now)
+{
+    sched_yield();
+    bool was_wanted = clock_now() - now > CONTEXT_SWITCH;
+    unsigned limit = atomic_load_explicit(&ep->spin_limit, memory_order_relaxed);
+    limit = was_wanted ? 1 : (unsigned)min_size(2UL * limit, MOST_SPINS);
+    atomic_store_explicit(&ep->spin_limit, limit, memory_order_relaxed);
+}
+
+INLINE void release_after_poll(skua_ep *ep)
+{
+    lock_release(&ep->lock);
+    if (unlikely(lock_is_wanted(&ep->lock)))
+        lock_give_way(&ep->lock);
+}
+
+int skua_poll(skua_ep *ep)
+{
+    if (ep_enter(ep) && ep->dispatching) {
+        lock_release(&ep->lock);
+        return 0;
+    }
+    int events = progress(ep);
+    bool should_yield = !events && has_spun_enough(ep);
+    release_after_poll(ep);
+    if (unlikely(should_yield))
+        yield(ep, clock_now());
+    return events;
+}
+
+struct wait {
+    nsec_t timeout;
+    nsec_t deadline;    /* 0 until the clock has been read. */
+    nsec_t quiet_since; /* Likewise. */
+    unsigned events;    /* The endpoint's, at that time. */
+};
+
+/* Runs with the lock held once, and releases it meanwhile. Returns false if the time is up. */
+static OUTLINE bool pause_wait(skua_ep *ep, struct wait *wait, bool idle)
+{
+    nsec_t now = clock_now();
+    if (!wait->deadline)
+        wait->deadline = deadline_after(now, wait->timeout);
+    if (!wait->quiet_since || wait->events != ep->events) {
+        wait->quiet_since = now;
+        wait->events = ep->events;
+    }
+    if (now >= wait->deadline)
+        return false;
+    if (idle && now - wait->quiet_since >= ep->settings.spin_usec * USEC) {
+        sleep_until(ep, wait->deadline);
+    } else if (idle) {
+        lock_release(&ep->lock);
+        yield(ep, now);
+        ep_enter(ep);
+    }
+    return true;
+}
+
+skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
+{
+    if (unlikely(ep_enter(ep))) {
+        lock_release(&ep->lock);
+        return cannot_wait();
+    }
+    struct wait wait = { .timeout = timeout };
+    bool in_time = true;
+    for (unsigned polls = 0; !ready(arg); polls++) {
+        if (unlikely(!in_time)) {
+            ep_leave(ep);
+            return fail(SKUA_ERR_TIMEOUT, "the time ran out");
+        }
+        ep->thorough |= !timeout;
+        int events = progress(ep);
+        if (events && ready(arg))
+            break;
+        bool idle = !events && has_spun_enough(ep);
+        if (unlikely(idle || (timeout != NEVER && polls % POLLS_PER_DEADLINE_CHECK == 0)))
+            in_time = pause_wait(ep, &wait, idle);
+        release_after_poll(ep);
+        ep_enter(ep);
+    }
+    ep_leave(ep);
+    return SKUA_OK;
+}

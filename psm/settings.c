@@ -1,0 +1,202 @@
+/* Each setting is one row. Parsing, checks, help and the manual's table all come from the rows. */
+#include "psm/settings.h"
+
+#include "base/nearest.h"
+#include "psm/ptl.h"
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { VALUE_SIZE = 256 };
+
+struct row {
+    const char *name, *initial, *help;
+    /* Gets the value with no space around it, which it may cut up. Explains what is wrong. */
+    bool (*parse)(const struct row *row, char *text, void *field);
+    size_t offset;
+    uint64_t max;               /* For parse_count. */
+    const char *const *choices; /* For parse_choice; NULL ends them. */
+};
+
+static char *trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]);)
+        text[--end] = '\0';
+    return text;
+}
+
+static bool parse_count(const struct row *row, char *text, void *field)
+{
+    char *end;
+    errno = 0;
+    uint64_t count = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || errno || count > row->max)
+        return fail(false, "expected a whole number from 0 to %" PRIu64, row->max);
+    *(uint64_t *)field = count;
+    return true;
+}
+
+static bool parse_choice(const struct row *row, char *text, void *field)
+{
+    struct nearest nearest = { .typed = text };
+    for (unsigned i = 0; row->choices[i]; i++) {
+        if (nearest_consider(&nearest, row->choices[i])) {
+            *(unsigned *)field = i;
+            return true;
+        }
+    }
+    return fail(false, "not a valid value; did you mean %s?", nearest.best);
+}
+
+/* Choices come in pairs, for off and on. */
+static bool parse_switch(const struct row *row, char *text, void *field)
+{
+    bool parsed = parse_choice(row, text, field);
+    *(unsigned *)field %= 2;
+    return parsed;
+}
+
+const struct ptl_ops *settings_find_transport(const char *name)
+{
+    struct nearest nearest = { .typed = name };
+    for (const struct ptl_ops *const *ops = ptl_transports; *ops; ops++)
+        if (nearest_consider(&nearest, (*ops)->name))
+            return *ops;
+    return fail(NULL, "there is no transport \"%s\"; did you mean %s?", name, nearest.best);
+}
+
+static void add_device(struct device_list *devices, const struct ptl_ops *ops)
+{
+    for (size_t i = 0; i < devices->count; i++)
+        if (devices->ops[i] == ops)
+            return;
+    devices->ops[devices->count++] = ops;
+}
+
+static bool parse_devices(UNUSED const struct row *row, char *text, void *field)
+{
+    struct device_list *devices = field;
+    *devices = (struct device_list){ 0 };
+    if (strcasecmp(text, "all") == 0) {
+        for (const struct ptl_ops *const *ops = ptl_transports; *ops; ops++)
+            add_device(devices, *ops);
+        return true;
+    }
+    for (char *rest, *name = strtok_r(text, ", \t", &rest); name;
+         name = strtok_r(NULL, ", \t", &rest)) {
+        const struct ptl_ops *ops = settings_find_transport(name);
+        if (!ops)
+            return false;
+        add_device(devices, ops);
+    }
+    return devices->count || fail(false, "no transport is named");
+}
+
+static const char *const switch_words[] = { "0",  "1",     "no",   "yes", "off",
+                                            "on", "false", "true", NULL };
+static const char *const bulk_words[] = {
+    [BULK_AUTO] = "auto", [BULK_STREAM] = "stream", [BULK_DIRECT] = "direct", NULL
+};
+
+static const struct row rows[] = {
+    { .name = "SKUA_DEVICES",
+      .initial = "all",
+      .help = "Transports to try for each peer, in order, separated by commas.",
+      .parse = parse_devices,
+      .offset = offsetof(struct settings, devices) },
+    { .name = "SKUA_BULK",
+      .initial = "auto",
+      .help = "How large messages are received: stream (in frames), direct (from memory to "
+              "memory), or auto (whichever is measured to be faster).",
+      .parse = parse_choice,
+      .choices = bulk_words,
+      .offset = offsetof(struct settings, bulk) },
+    { .name = "SKUA_SPIN_USEC",
+      .initial = "1000",
+      .help = "Microseconds without traffic after which a wait goes to sleep.",
+      .parse = parse_count,
+      .max = 3600 * (SEC / USEC),
+      .offset = offsetof(struct settings, spin_usec) },
+    { .name = "SKUA_STATS",
+      .initial = "0",
+      .help = "1 writes each transport's counters to stderr when an endpoint closes.",
+      .parse = parse_switch,
+      .choices = switch_words,
+      .offset = offsetof(struct settings, stats) },
+};
+
+/* An empty variable counts as unset. */
+static const char *from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[strspn(value, " \t\r\n")] ? value : NULL;
+}
+
+static void warn_if_unknown(const char *assignment)
+{
+    char name[VALUE_SIZE];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
+    struct nearest nearest = { .typed = name };
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        nearest_consider(&nearest, rows[i].name);
+    if (strcmp(name, nearest.best) != 0)
+        log_line("%s is not a setting and has no effect; did you mean %s?", name, nearest.best);
+}
+
+static void warn_of_unknown_names(void)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&warned))
+        return;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncasecmp(*entry, "SKUA_", strlen("SKUA_")) == 0)
+            warn_if_unknown(*entry);
+}
+
+static const char *from_opts(const struct row *row, const skua_ep_opts *opts)
+{
+    const char *value = row->parse == parse_devices ? opts->devices : NULL;
+    size_t length = strlen(row->name);
+    for (const char *const *entry = opts->settings; entry && *entry; entry++)
+        if (strncmp(*entry, row->name, length) == 0 && (*entry)[length] == '=')
+            value = *entry + length + 1;
+    return value;
+}
+
+skua_err settings_read(struct settings *settings, const skua_ep_opts *opts)
+{
+    warn_of_unknown_names();
+    for (const char *const *entry = opts->settings; entry && *entry; entry++)
+        warn_if_unknown(*entry);
+    *settings = (struct settings){ 0 };
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        const char *name = row->name, *value = from_environment(name);
+        if (!value)
+            value = from_opts(row, opts);
+        char text[VALUE_SIZE];
+        if (snprintf(text, sizeof text, "%s", value ? value : row->initial) >= VALUE_SIZE)
+            return fail(SKUA_ERR_ARGUMENT, "%s is longer than %d bytes", name, VALUE_SIZE - 1);
+        if (!row->parse(row, trim(text), (char *)settings + row->offset))
+            return fail(SKUA_ERR_ARGUMENT, "%s=%s: %s", name, value, explanation());
+    }
+    const char *named = from_environment("SKUA_DEVICES");
+    settings->devices.named = named && !strcasestr(named, "all");
+    return SKUA_OK;
+}
+
+bool skua_setting_at(size_t index, skua_setting *setting)
+{
+    if (index >= COUNT_OF(rows))
+        return false;
+    const struct row *row = &rows[index];
+    const char *value = from_environment(row->name);
+    *setting = (skua_setting){ row->name, row->initial, value ? value : row->initial, row->help };
+    return true;
+}

@@ -1,0 +1,258 @@
+/* The receiver's side of a transfer. */
+#include "psm/transfer.h"
+
+enum {
+    READ_CHUNK = 1 * MIB,
+    /* Smaller within the sender's share, since it may come back at any moment. */
+    RESCUE_CHUNK = 256 * KIB,
+    /* Two transfers of a peer are under way, or more if they fit in this many bytes. The rest wait,
+     * so that their way is chosen on fresh evidence. */
+    ACTIVE_BYTES = 512 * KIB,
+};
+
+/* A sender that is silent for so long has gone away. */
+#define STALL (50 * USEC)
+
+struct sink {
+    struct transfer transfer;
+    uint64_t send_id;
+    size_t front, back; /* The bytes between these are missing. */
+    size_t share;       /* Up to here the sender was asked. */
+    bool keyed, may_read;
+    bool active;
+    bool fair_sample; /* It went the way that was chosen. */
+    enum bulk_way way;
+    nsec_t started;
+    struct ptl_key their_key;
+    size_t reading;
+    struct ptl_op read_op;
+};
+
+const size_t sink_size = sizeof(struct sink);
+
+void sink_say_done(skua_epaddr *peer, uint64_t send_id, uint16_t flags)
+{
+    struct frame_transfer done = { { .opcode = OP_DONE, .flags = flags }, send_id };
+    outbox_post(peer, &done, sizeof done);
+}
+
+static void sinks_activate(skua_epaddr *peer);
+
+static bool is_whole(const struct sink *sink)
+{
+    return sink->front >= sink->back;
+}
+
+static void end(struct transfer *transfer, skua_err err)
+{
+    struct sink *sink = container_of(transfer, struct sink, transfer);
+    skua_ep *ep = transfer->peer->ep;
+    list_remove(&transfer->link);
+    ids_remove(&ep->sink_ids, transfer->id);
+    request_complete(ep, transfer->request, is_whole(sink) ? SKUA_OK : err);
+    pool_put(&ep->sink_pool, sink);
+}
+
+static void ask(struct sink *sink, size_t share)
+{
+    struct frame_ask frame = {
+        .transfer = { { .opcode = OP_ASK }, sink->send_id },
+        .receive_id = sink->transfer.id,
+        .share = share,
+    };
+    if (sink->transfer.exposed) {
+        frame.transfer.head.flags = FRAME_HAS_KEY;
+        frame.key = sink->transfer.own_key;
+    }
+    sink->share = share;
+    outbox_post(sink->transfer.peer, &frame, sizeof frame);
+}
+
+static void on_read(struct ptl_op *op, bool succeeded)
+{
+    struct sink *sink = container_of(op, struct sink, read_op);
+    if (succeeded) {
+        sink->back -= sink->reading;
+        sink->transfer.peer->port->counters[BYTES_READ] += sink->reading;
+    } else {
+        sink->may_read = false;
+        if (sink->share < sink->back)
+            ask(sink, sink->back);
+    }
+    sink->reading = 0;
+}
+
+void sink_start(struct request *request, uint64_t send_id, const struct ptl_key *key)
+{
+    skua_epaddr *peer = request->status.peer;
+    skua_ep *ep = peer->ep;
+    request_set_state(request, REQUEST_MOVING);
+    if (!request->status.received) {
+        sink_say_done(peer, send_id, 0);
+        request_complete(ep, request, SKUA_OK);
+        return;
+    }
+
+    struct sink *sink = pool_get(&ep->sink_pool);
+    uint64_t id = sink ? ids_add(&ep->sink_ids, sink) : 0;
+    if (!id) {
+        if (sink)
+            pool_put(&ep->sink_pool, sink);
+        sink_say_done(peer, send_id, FRAME_REFUSED);
+        request_complete(ep, request, SKUA_ERR_MEMORY);
+        return;
+    }
+    *sink = (struct sink){
+        .transfer = { .peer = peer, .request = request, .id = id, .end = end },
+        .send_id = send_id,
+        .back = request->status.received,
+        .keyed = key,
+        .read_op.done = on_read,
+    };
+    if (key && !request->into.unpack && peer->link->ops->read && route_prepare(&peer->route)) {
+        sink->may_read = true;
+        sink->their_key = *key;
+        list_append(&peer->sinks, &sink->transfer.link);
+        peer_mark_busy(peer);
+        sinks_activate(peer);
+    } else {
+        list_append(&peer->passive, &sink->transfer.link);
+        ask(sink, sink->back);
+    }
+}
+
+static void activate(struct sink *sink)
+{
+    skua_epaddr *peer = sink->transfer.peer;
+    enum bulk_way forced = peer->ep->settings.bulk;
+    sink->active = true;
+    sink->fair_sample = true;
+    sink->started = clock_now();
+    sink->way = forced == BULK_AUTO ? route_choose(peer->route, sink->back) : forced;
+    if (peer->sinks.next == &sink->transfer.link)
+        peer->route->heard_at = sink->started;
+
+    size_t half = sink->back / 2 / CACHE_LINE * CACHE_LINE;
+    if (sink->way == BULK_STREAM)
+        ask(sink, sink->back);
+    else if (transfer_expose(&sink->transfer, sink->transfer.request->into.buffer, half,
+                             PTL_WRITABLE))
+        ask(sink, half);
+}
+
+static void sinks_activate(skua_epaddr *peer)
+{
+    size_t count = 0, bytes = 0;
+    list_each (link, &peer->sinks) {
+        struct sink *sink = container_of(link, struct sink, transfer.link);
+        bytes += sink->transfer.request->status.received;
+        if (++count > 2 && bytes > ACTIVE_BYTES)
+            break;
+        if (!sink->active)
+            activate(sink);
+    }
+}
+
+static bool try_to_end(struct sink *sink)
+{
+    if (!is_whole(sink) || sink->reading || !transfer_conceal(&sink->transfer))
+        return false;
+    skua_epaddr *peer = sink->transfer.peer;
+    if (sink->keyed)
+        sink_say_done(peer, sink->send_id, 0);
+    bool was_active = sink->active;
+    if (was_active)
+        route_record(peer->route, sink->transfer.request->status.received, sink->way,
+                     sink->fair_sample ? sink->started : NEVER);
+    end(&sink->transfer, SKUA_OK);
+    if (was_active)
+        sinks_activate(peer);
+    return true;
+}
+
+/* NULL for a sink that has finished without these bytes. */
+static struct sink *hear_from(skua_epaddr *peer, uint64_t id)
+{
+    if (peer->route)
+        peer->route->heard = true;
+    struct sink *sink = ids_find(&peer->ep->sink_ids, id);
+    return sink && sink->transfer.peer == peer ? sink : NULL;
+}
+
+void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t size)
+{
+    struct sink *sink = hear_from(peer, frame->id);
+    if (!sink || is_whole(sink))
+        return;
+    size -= sizeof *frame;
+    copy_to_user(&sink->transfer.request->into, sink->front, frame + 1,
+                 min_size(size, sink->back - sink->front));
+    sink->front += size;
+    try_to_end(sink);
+}
+
+void sink_on_wrote(skua_epaddr *peer, const struct frame_transfer *frame)
+{
+    struct sink *sink = hear_from(peer, frame->id);
+    if (sink) {
+        sink->front += frame->head.value;
+        try_to_end(sink);
+    }
+}
+
+static void read_chunk(struct sink *sink, size_t down_to, size_t chunk)
+{
+    struct ptl_link *link = sink->transfer.peer->link;
+    sink->reading = min_size(sink->back - down_to, chunk);
+    size_t offset = sink->back - sink->reading;
+    struct ptl_span span = { (char *)sink->transfer.request->into.buffer + offset, sink->reading,
+                             &sink->their_key, offset };
+    link->ops->read(link, &span, &sink->read_op);
+}
+
+static bool sender_has_stalled(skua_epaddr *peer)
+{
+    struct route *route = peer->route;
+    nsec_t now = clock_now();
+    if (route->heard) {
+        route->heard = route->sender_away = false;
+        route->heard_at = now;
+    }
+    route->sender_away |= now - route->heard_at > STALL;
+    if (!route->sender_away)
+        peer->ep->due = earlier(peer->ep->due, route->heard_at + STALL);
+    return route->sender_away;
+}
+
+/* Returns whether it started a read. */
+static bool read_more(struct sink *sink)
+{
+    if (!sink->may_read || sink->reading || is_whole(sink))
+        return false;
+    if (sink->back > sink->share) {
+        read_chunk(sink, sink->share, READ_CHUNK);
+        return true;
+    }
+    if (!sender_has_stalled(sink->transfer.peer))
+        return false;
+    sink->fair_sample = false;
+    read_chunk(sink, sink->front, RESCUE_CHUNK);
+    return true;
+}
+
+bool sinks_advance(skua_epaddr *peer)
+{
+    bool moved = false;
+    list_each (link, &peer->sinks) {
+        struct sink *sink = container_of(link, struct sink, transfer.link);
+        if (!sink->active)
+            break;
+        bool read = read_more(sink);
+        bool still_reading = sink->reading;
+        moved |= try_to_end(sink) || read;
+        /* A read that is over already took our time; look at the frames again first. */
+        if (read && !still_reading)
+            break;
+    }
+    return moved;
+}

@@ -1,0 +1,58 @@
+/* Messages that wait for a receive, in the order they came.
+ *
+ * A long search builds an index of them all for the mask of that receive. Indexes are kept up to
+ * date until the queue runs empty. */
+#ifndef PSM_UNEXPECTED_H
+#define PSM_UNEXPECTED_H
+
+#include "base/pool.h"
+#include "psm/index.h"
+
+enum message_kind {
+    MESSAGE_EAGER,       /* bytes is the payload. */
+    MESSAGE_OFFER,       /* The payload is still with the sender. */
+    MESSAGE_KEYED_OFFER, /* And bytes is a key to read it. */
+    MESSAGE_ORPHAN,      /* The sender was lost before all of it came. */
+};
+
+struct skua_message {
+    struct list link;
+    struct match_key key;
+    struct alias *aliases; /* One for each index, in the order of the indexes. */
+    size_t length;
+    uint64_t send_id;
+    uint32_t arrived; /* Of an eager payload. */
+    uint8_t kind;
+    uint8_t error; /* Of an orphan. */
+    uint8_t size_class;
+    _Alignas(8) unsigned char bytes[];
+};
+
+enum { MESSAGE_CLASS_STEP = 32, MESSAGE_CLASSES = 16 };
+
+struct unexpected_queue {
+    struct list line;
+    struct index *indexes;
+    struct pool aliases;
+    struct pool messages[MESSAGE_CLASSES];
+};
+
+void unexpected_init(struct unexpected_queue *queue);
+/* The queue must be empty. */
+void unexpected_fini(struct unexpected_queue *queue);
+
+/* Appends a message with room for size bytes, or returns NULL if out of memory. */
+skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source, skua_tag tag,
+                             size_t size);
+/* The oldest message that matches, or NULL. */
+skua_message *unexpected_find(struct unexpected_queue *queue, const skua_match *match);
+void unexpected_remove(struct unexpected_queue *queue, skua_message *message);
+/* For a message that has been removed. */
+void unexpected_free(struct unexpected_queue *queue, skua_message *message);
+
+static inline skua_message *message_of(struct list *link)
+{
+    return container_of(link, skua_message, link);
+}
+
+#endif

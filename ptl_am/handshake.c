@@ -1,0 +1,339 @@
+/* How two endpoints exchange their memory, and learn that the other is gone.
+ *
+ * Each side sends one hello. The side that dials sends it at once, and may then fill its lane. If
+ * both dial, each hello travels on its own socket, and the one that the lower epid dialled stays.
+ */
+#include "base/cancel.h"
+#include "base/memfd.h"
+#include "ptl_am/placement.h"
+#include "ptl_am/shm.h"
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+enum { EVENTS_PER_SERVING = 256 };
+#define RETRY_INTERVAL MSEC
+
+/* ---- Our hello ---- */
+
+static bool send_hello(const struct link *link, int lane_fd)
+{
+    const struct shm *shm = link->shm;
+    struct hello hello = {
+        .version = PTL_ADDR_VERSION,
+        .numa_node = shm->addr->numa_node,
+        .enrolled = shm->enrolled,
+        .epid = shm->addr->epid,
+        .token = link->token,
+        .token_address = (uintptr_t)&link->token,
+    };
+    memcpy(hello.secret, link->addr.secret, sizeof hello.secret);
+    const int fds[] = { lane_fd, shm->hub_fd };
+    return memfd_send(link->channel->fd, &hello, sizeof hello, fds, COUNT_OF(fds)) >= 0;
+}
+
+static skua_err greet(struct link *link)
+{
+    int fd = memfd_make("skua-lane", sizeof(struct lane));
+    struct lane *lane = fd < 0 ? NULL : memfd_map(fd, sizeof *lane);
+    if (!lane) {
+        close_fd(&fd);
+        return fail(SKUA_ERR_SYSTEM, "cannot make a lane (see ulimit -n and -v): %m");
+    }
+    if (link->addr.numa_node && link->addr.numa_node != placement_here())
+        placement_prefer(lane, sizeof *lane, link->addr.numa_node);
+    lane->bell = BELL_UNKNOWN;
+
+    bool sent = send_hello(link, fd);
+    close_fd(&fd);
+    if (sent) {
+        sending_start(link, lane);
+        link->state = LINK_OPEN;
+        return SKUA_OK;
+    }
+    int cause = errno;
+    munmap(lane, sizeof *lane);
+    /* Descriptors in flight count against the user's file limit until their receivers poll. A peer
+     * that has gone shows as the end of the socket, after what it sent. */
+    if (cause == ETOOMANYREFS || cause == EAGAIN || cause == EPIPE || cause == ECONNRESET)
+        return SKUA_AGAIN;
+    errno = cause;
+    return fail(SKUA_ERR_SYSTEM, "cannot pass a lane: %m");
+}
+
+/* Gets as far as it can, and leaves the rest for a retry. */
+static skua_err advance(struct link *link)
+{
+    skua_err err = link->state == LINK_DIALLING ? channel_dial(link) : SKUA_OK;
+    if (!err) {
+        link->state = LINK_GREETING;
+        err = greet(link);
+    }
+    list_detach(&link->retry_link);
+    link->next_try = clock_now() + RETRY_INTERVAL;
+    if (err)
+        list_append(&link->shm->retries, &link->retry_link);
+    return err == SKUA_AGAIN ? SKUA_OK : err;
+}
+
+skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **base)
+{
+    struct shm *shm = shm_of(ptl);
+    if (addr->epid == shm->addr->epid)
+        return fail(SKUA_ERR_UNREACHABLE, "an endpoint needs the self transport to reach itself");
+    struct link *link = link_new(shm, addr);
+    if (!link)
+        return fail(SKUA_ERR_MEMORY, "out of memory");
+    skua_err err = advance(link);
+    if (err)
+        link_free(link);
+    else
+        *base = &link->base;
+    return err;
+}
+
+/* A failure here comes again in a poll, which can report it. */
+void handshake_retry(struct link *link)
+{
+    if (clock_now() < link->next_try)
+        return;
+    int cancel = cancel_off();
+    advance(link);
+    cancel_restore(cancel);
+}
+
+/* ---- The peer's hello ---- */
+
+struct arrival {
+    struct hello hello;
+    struct lane *lane;
+    struct hub *hub;
+};
+
+static void discard(const struct arrival *arrival)
+{
+    if (arrival->lane)
+        munmap(arrival->lane, sizeof *arrival->lane);
+    if (arrival->hub)
+        munmap(arrival->hub, sizeof *arrival->hub);
+}
+
+enum heard { HEARD_NOTHING, HEARD_POKE, HEARD_HELLO, HEARD_END, HEARD_FAULT };
+
+/* Sets errno for HEARD_FAULT. */
+static enum heard hear(const struct channel *channel, struct arrival *arrival)
+{
+    int fds[MEMFD_MAX_PASSED];
+    *arrival = (struct arrival){ 0 };
+    ssize_t size;
+    /* If the peer closed with bytes unread, that error comes before the messages that it sent. */
+    do
+        size = memfd_receive(channel->fd, &arrival->hello, sizeof arrival->hello, fds);
+    while (size < 0 && errno == ECONNRESET);
+    if (size < 0)
+        return errno == EAGAIN ? HEARD_NOTHING : HEARD_FAULT;
+
+    errno = EPROTO;
+    if (size == sizeof arrival->hello && arrival->hello.version == PTL_ADDR_VERSION) {
+        arrival->lane = memfd_map(fds[0], sizeof *arrival->lane);
+        arrival->hub = arrival->lane ? memfd_map(fds[1], sizeof *arrival->hub) : NULL;
+    }
+    close_fd(&fds[0]);
+    close_fd(&fds[1]);
+    if (arrival->hub)
+        return HEARD_HELLO;
+    discard(arrival);
+    return size == 0 ? HEARD_END : size == 1 ? HEARD_POKE : HEARD_FAULT;
+}
+
+static void take_hello(struct link *link, const struct arrival *arrival, pid_t pid)
+{
+    link->addr.numa_node = arrival->hello.numa_node;
+    link->pid = pid;
+    link->peer_token = arrival->hello.token;
+    link->peer_token_address = arrival->hello.token_address;
+    receiving_start(link, arrival->lane, arrival->hub,
+                    arrival->hello.enrolled && link->shm->enrolled);
+}
+
+/* Frees the link. */
+static void lose(struct link *link)
+{
+    bool closed =
+        (link->in.lane && link->in.lane->closed) || (link->out.lane && link->out.lane->closed);
+    if (link->in.lane)
+        receiving_drain(link);
+    /* Without a socket it cannot linger, and nobody is left to read. */
+    channel_close(link->shm, &link->channel);
+    if (closed)
+        ptl_lost(&link->base, fail(SKUA_ERR_CLOSED, "it closed the connection"));
+    else if (link->in.lane)
+        ptl_lost(&link->base, fail(SKUA_ERR_PEER_DIED, "its process ended without closing"));
+    else
+        ptl_lost(&link->base,
+                 fail(SKUA_ERR_UNREACHABLE, "it ended before it answered, or did not admit us"));
+}
+
+/* Takes the same time wherever the first difference is. */
+static bool knows_secret(const struct shm *shm, const struct hello *hello)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i < sizeof hello->secret; i++)
+        difference |= hello->secret[i] ^ shm->addr->secret[i];
+    return !difference;
+}
+
+/* The link for a stranger that has proved itself, or NULL. */
+static struct link *link_for(struct shm *shm, uint64_t epid)
+{
+    struct link *link = link_find(shm, epid);
+    /* A second hello: it has disconnected, and is back before we noticed. */
+    if (link && link->in.lane) {
+        lose(link);
+        link = link_find(shm, epid);
+    }
+    if (link)
+        return link;
+    link = link_new(shm, &(struct ptl_addr){ .epid = epid });
+    if (link && !ptl_accepted(&link->base, epid)) {
+        link_free(link);
+        return NULL;
+    }
+    return link;
+}
+
+static void admit(struct shm *shm, struct channel *stranger, const struct arrival *arrival)
+{
+    struct link *link =
+        knows_secret(shm, &arrival->hello) ? link_for(shm, arrival->hello.epid) : NULL;
+    if (!link) {
+        shm->turned_away++;
+        discard(arrival);
+        channel_close(shm, &stranger);
+        return;
+    }
+    list_detach(&stranger->strangers_link);
+    stranger->link = link;
+    take_hello(link, arrival, stranger->pid);
+    if (link->state == LINK_OPEN && shm->addr->epid < link->addr.epid) {
+        link->crossing = stranger;
+        return;
+    }
+    channel_close(shm, &link->channel);
+    link->channel = stranger;
+    if (link->state != LINK_OPEN) {
+        link->state = LINK_GREETING;
+        advance(link);
+    }
+}
+
+static int hear_stranger(struct shm *shm, struct channel *stranger)
+{
+    struct arrival arrival;
+    enum heard heard = hear(stranger, &arrival);
+    if (heard == HEARD_FAULT && !shm->turned_away++)
+        log_line("turned a peer away, being unable to take its memory (see ulimit -n): %m");
+    if (heard == HEARD_HELLO)
+        admit(shm, stranger, &arrival);
+    else if (heard != HEARD_NOTHING)
+        channel_close(shm, &stranger);
+    return heard != HEARD_NOTHING;
+}
+
+/* One at a time, so that strangers never hold more descriptors than links would. */
+static int hear_all_strangers(struct shm *shm)
+{
+    int events = 0;
+    list_each (item, &shm->strangers)
+        events += hear_stranger(shm, container_of(item, struct channel, strangers_link));
+    for (struct list *last = shm->strangers.prev; channel_accept(shm); last = shm->strangers.prev) {
+        events++;
+        if (last != shm->strangers.prev)
+            hear_stranger(shm, container_of(shm->strangers.prev, struct channel, strangers_link));
+    }
+    return events;
+}
+
+/* ---- Events ---- */
+
+/* Returns false if that may have freed the link, or given it another channel. */
+static bool settle_crossing(struct link *link)
+{
+    return link->in.lane || !hear_all_strangers(link->shm);
+}
+
+static void hear_link(struct channel *channel)
+{
+    struct link *link = channel->link;
+    struct arrival arrival;
+    enum heard heard = hear(channel, &arrival);
+    if (heard == HEARD_HELLO && (link->in.lane || link->state == LINK_LINGERING)) {
+        discard(&arrival);
+        heard = HEARD_POKE;
+    }
+    switch (heard) {
+    case HEARD_NOTHING:
+        break;
+    case HEARD_POKE:
+        receiving_notice(link);
+        break;
+    case HEARD_HELLO:
+        take_hello(link, &arrival, channel->pid);
+        break;
+    case HEARD_FAULT:
+        if (link->state != LINK_LINGERING)
+            ptl_lost(&link->base,
+                     fail(SKUA_ERR_SYSTEM, "cannot take its memory (see ulimit -n): %m"));
+        else
+            link_free(link);
+        break;
+    case HEARD_END:
+        if (link->state == LINK_LINGERING)
+            link_free(link);
+        else if (channel == link->crossing)
+            channel_close(link->shm, &link->crossing);
+        else if (settle_crossing(link))
+            lose(link);
+        break;
+    }
+}
+
+static int retry_all(struct shm *shm)
+{
+    int events = 0;
+    nsec_t now = clock_now();
+    while (!list_empty(&shm->retries)) {
+        struct link *link = container_of(shm->retries.next, struct link, retry_link);
+        if (link->next_try > now)
+            break;
+        skua_err err = advance(link);
+        events += err || link->state == LINK_OPEN;
+        if (err && link->in.lane)
+            receiving_drain(link);
+        if (err)
+            ptl_lost(&link->base, err);
+    }
+    return events;
+}
+
+int handshake_serve(struct shm *shm)
+{
+    int cancel = cancel_off();
+    int events = 0;
+    /* One at a time, because dealing with one may free the channel of another. */
+    for (struct epoll_event event;
+         events < EVENTS_PER_SERVING && epoll_wait(shm->ptl.fd, &event, 1, 0) == 1; events++) {
+        struct channel *channel = event.data.ptr;
+        if (!channel)
+            hear_all_strangers(shm);
+        else if (channel->link)
+            hear_link(channel);
+        else
+            hear_stranger(shm, channel);
+    }
+    if (!list_empty(&shm->retries))
+        events += retry_all(shm);
+    cancel_restore(cancel);
+    return events;
+}
