@@ -92,8 +92,6 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
         return fail(SKUA_ERR_MEMORY, "no memory for a job");
     skua_err err = start(*job, opts);
     if (err) {
-        if ((*job)->launched)
-            launcher_taken = false;
         job_free(*job);
         *job = NULL;
     }

@@ -1,0 +1,25 @@
+#!/bin/bash
+# The MPI benchmark runs every test on Skua and notices wrong data, and the demo fills its table.
+source test/bench/expect.sh
+
+if [[ ! -x $BUILD/bench/mpi-bench ]]; then
+    echo "needs Open MPI's headers"
+    exit 77
+fi
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+mpirun=("$BUILD/bin/skua-run" mpirun --oversubscribe)
+sample='^[a-z]+:[0-9]+k?( [0-9]+\.[0-9]+){4}$'
+
+succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
+    {latency,pingpong,fresh,rate,bandwidth,exchange}:{0,13,70001} match:8
+shows "$sample" 19
+succeeds "${mpirun[@]}" -n 3 "$BUILD/bench/mpi-bench" -t 1 {allreduce,alltoall}:{8,3k}
+shows "$sample" 4
+
+fails "${mpirun[@]}" -n 2 "$BUILD/test/bench/mpi-short-send" -t 1 latency:700
+shows 'received wrong data'
+fails "$BUILD/bench/mpi-bench" latency:big
+shows 'not a test and a size'
+
+ROUNDS=1 MS=1 SAMPLES=$BUILD/test/bench/demo.samples succeeds bench/run demo
+shows '^MPI .* [0-9.]+ (ns|M/s|GB/s) [0-9.]+ (ns|M/s|GB/s) [0-9.]+x$' 5

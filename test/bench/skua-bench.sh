@@ -1,0 +1,32 @@
+#!/bin/bash
+# skua-bench's tables, JSON and refusals.
+source test/bench/expect.sh
+
+bench=$BUILD/bin/skua-bench
+if [[ ! -x $bench ]]; then
+    echo "needs libjansson-dev"
+    exit 77
+fi
+pair=("$BUILD/bin/mpspawn" -n 2 "$bench" --time 1)
+
+succeeds "${pair[@]}" --sizes 0,13,64Ki,300k
+shows '^# Skua .* (am|tag)-(latency|rate|bandwidth) over shm$' 6
+shows '^# Size Latency \(us\) Floor \(us\) Line \(ns\)$' 2
+shows '^(0|13|65536)( [0-9.]+){3}$' 18
+shows '^300000 ' 3
+
+succeeds "${pair[@]}" --json --sizes 3:12 rate
+jq -e '[.results[] | select(.value > 0 and .floor > 0) | "\(.test) \(.size)"] ==
+    ["am-rate 3", "am-rate 6", "am-rate 12", "tag-rate 3", "tag-rate 6", "tag-rate 12"]' \
+    <<< "$output" > /dev/null || fail "wrong results:"
+
+fails "$bench"
+shows 'mpspawn -n 2 skua-bench'
+fails "$bench" speed
+shows "no test is called 'speed'"
+fails "$bench" --sizes 2G
+shows "'2G' is not a size"
+fails "$bench" --sizes 1M am
+shows 'at most 65536 bytes'
+fails "$bench" --time 0
+shows "'0' is not a time"
