@@ -12,11 +12,11 @@ BEGIN {
 
 $1 == "row" {
     rows[++row_count] = $2
-    unit[$2] = $3
     target[$2] = $4
     split($2, parts, ":")
     test[$2] = parts[1]
     size[$2] = parts[2] + 0
+    unit[$2] = $3 == "GB/s" && !size[$2] ? "M/s" : $3
     for (i = 5; i <= NF; i++)
         title[$2] = title[$2] (i > 5 ? " " : "") $i
 }
