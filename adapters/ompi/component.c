@@ -1,0 +1,105 @@
+/* What Open MPI loads: the component, and the module that it offers. */
+#include "adapters/ompi/request.h"
+#include <ompi/mca/pml/base/pml_base_bsend.h>
+
+/* Open MPI considers a PML that it does not know only when asked for it by name. */
+enum { PRIORITY = 90 };
+
+/* Every rank has passed a barrier, so what is still unsent was never going to be received. */
+static const uint64_t CLOSE_TIMEOUT = UINT64_C(5000000000);
+
+struct pml pml;
+
+/* Open MPI yields when nothing reports an event. Skua does that itself, by what it measures. */
+OUTLINE FLATTEN int pml_progress(void)
+{
+    skua_poll(pml.ep);
+    if (unlikely(atomic_load_explicit(&pml.postponed, memory_order_relaxed)))
+        requests_complete_postponed();
+    return 1;
+}
+
+int pml_failure(skua_err err)
+{
+    if (err)
+        log_line("%s", skua_last_error());
+    return mpi_error(err);
+}
+
+static int enable(UNUSED bool enable)
+{
+    requests_init();
+    return OMPI_SUCCESS;
+}
+
+static int dump(UNUSED ompi_communicator_t *comm, UNUSED int verbose)
+{
+    return OMPI_ERR_NOT_SUPPORTED;
+}
+
+static mca_pml_base_module_t module = {
+    .pml_add_procs = pml_add_procs,
+    .pml_del_procs = pml_del_procs,
+    .pml_enable = enable,
+    .pml_progress = pml_progress,
+    .pml_add_comm = pml_add_comm,
+    .pml_del_comm = pml_del_comm,
+    .pml_irecv_init = pml_irecv_init,
+    .pml_irecv = pml_irecv,
+    .pml_recv = pml_recv,
+    .pml_isend_init = pml_isend_init,
+    .pml_isend = pml_isend,
+    .pml_send = pml_send,
+    .pml_iprobe = pml_iprobe,
+    .pml_probe = pml_probe,
+    .pml_start = pml_start,
+    .pml_improbe = pml_improbe,
+    .pml_mprobe = pml_mprobe,
+    .pml_imrecv = pml_imrecv,
+    .pml_mrecv = pml_mrecv,
+    .pml_dump = dump,
+    .pml_max_contextid = INT_MAX,
+    .pml_max_tag = INT_MAX,
+};
+
+/* Spawned ranks go wherever the allocation has room, so the job's own hosts are not enough. */
+static bool allocation_is_one_host(void)
+{
+    const char *hosts = getenv("OMPI_MCA_orte_num_nodes");
+    return hosts && strcmp(hosts, "1") == 0;
+}
+
+static mca_pml_base_module_t *init(int *priority, UNUSED bool progress_threads, bool mpi_threads)
+{
+    skua_ep_opts opts = { .size = sizeof opts, .one_host = allocation_is_one_host() };
+    if (pml_failure(skua_ep_open(&opts, &pml.ep)))
+        return NULL;
+    if (pml_publish_address() != OMPI_SUCCESS ||
+        mca_pml_base_bsend_init(mpi_threads) != OMPI_SUCCESS) {
+        skua_ep_close(pml.ep, 0);
+        return NULL;
+    }
+    *priority = PRIORITY;
+    return &module;
+}
+
+static int finalize(void)
+{
+    opal_progress_unregister(pml_progress);
+    pml_failure(skua_ep_close(pml.ep, CLOSE_TIMEOUT));
+    mca_pml_base_bsend_fini();
+    if (pml.requests.size)
+        requests_fini();
+    pml = (struct pml){ 0 };
+    return OMPI_SUCCESS;
+}
+
+mca_pml_base_component_t mca_pml_skua_component = {
+    .pmlm_version = {
+        MCA_PML_BASE_VERSION_2_0_0,
+        .mca_component_name = "skua",
+        MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
+    },
+    .pmlm_init = init,
+    .pmlm_finalize = finalize,
+};

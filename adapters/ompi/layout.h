@@ -1,0 +1,40 @@
+/* Presents an MPI buffer to the engine: as plain bytes if it can, or else through a convertor. */
+#ifndef ADAPTERS_OMPI_LAYOUT_H
+#define ADAPTERS_OMPI_LAYOUT_H
+
+#include "adapters/ompi/pml.h"
+#include <opal/datatype/opal_convertor.h>
+
+struct layout {
+    void *buffer;
+    size_t count;
+    ompi_datatype_t *type;
+};
+
+INLINE size_t layout_size(const struct layout *layout)
+{
+    return layout->count * layout->type->super.size;
+}
+
+INLINE bool layout_is_contiguous(const struct layout *layout)
+{
+    unsigned flags = layout->type->super.flags;
+    return likely(flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
+           (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && layout->count == 1) || !layout_size(layout);
+}
+
+/* Of a contiguous layout. The buffer may be MPI_BOTTOM, which is NULL. */
+INLINE void *layout_start(const struct layout *layout)
+{
+    return (void *)((uintptr_t)layout->buffer + (uintptr_t)layout->type->super.true_lb);
+}
+
+/* These keep the datatype alive, and return NULL if out of memory. */
+opal_convertor_t *convertor_for_send(struct layout layout);
+opal_convertor_t *convertor_for_recv(struct layout layout);
+void convertor_free(opal_convertor_t *convertor);
+
+skua_pack convertor_pack;
+skua_unpack convertor_unpack;
+
+#endif

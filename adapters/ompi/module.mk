@@ -1,0 +1,17 @@
+# A PML is built against Open MPI's private headers, and fits that series only.
+PACKAGES += libopenmpi-dev openmpi-bin
+OMPI_INCLUDES := $(call includes,ompi-c)
+LINT_FLAGS += $(OMPI_INCLUDES)
+PML := $(BUILD)/lib/openmpi/mca_pml_skua.so
+PML_OBJECTS := $(call objects,$(wildcard adapters/ompi/*.c))
+
+ifeq ($(call have,'ompi-c >= 4.1' 'ompi-c < 4.2'),yes)
+PRODUCTS += $(PML)
+else
+LEFT_OUT += "the Open MPI component (needs Open MPI 4.1's headers: libopenmpi-dev)"
+endif
+
+$(PML_OBJECTS): INCLUDES := $(OMPI_INCLUDES)
+$(PML): LIBS = $(shell pkg-config --libs ompi-c)
+$(PML): $(PML_OBJECTS) $(ENGINE) adapters/ompi/pml.map
+	$(link-library)
