@@ -107,7 +107,8 @@ uint64_t skua_ep_epid(const skua_ep *ep);
 
 /** Gives the epaddr for an address, at once; sending may begin. The peer need not connect back.
  *  One peer always has the same epaddr, whichever side connected; connecting to a lost peer tries
- *  it anew. An epaddr stays valid, even after its peer is lost, until skua_disconnect. */
+ *  it anew. An epaddr stays valid, even after its peer is lost, until skua_disconnect. On failure
+ *  *peer is that of the lost peer, whose messages can still be received, or else NULL. */
 skua_err skua_connect(skua_ep *ep, const skua_addr *addr, skua_epaddr **peer);
 
 /** The same, between endpoints that were opened with one job key. */

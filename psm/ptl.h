@@ -38,9 +38,9 @@ static_assert(sizeof(struct ptl_addr) == sizeof(skua_addr), "an address is 64 by
 /* One transport of one endpoint. The PTL embeds it in its own state. */
 struct ptl {
     const struct ptl_ops *ops;
-    int fd;             /* Turns readable as arm promises, or is -1. */
-    bool needs_tending; /* Set while tend must be called even if the application is away. */
-    struct port *port;  /* The engine's. */
+    int fd;               /* Turns readable as arm promises, or is -1. */
+    bool tend_from_start; /* As if ptl_need_tending were called when open returns. */
+    struct port *port;    /* The engine's. */
 };
 
 /* The way to one peer. The PTL embeds it in its own state, and fills in all but peer. */
@@ -112,9 +112,9 @@ struct ptl_ops {
     /* Makes the upcalls below, for a bounded time. Returns 0 only if nothing at all happened.
      * Every 'thorough' call must also look at fd; the others may, and should be cheap when idle. */
     int (*poll)(struct ptl *ptl, bool thorough);
-    /* Prepares for sleep: until the next poll, fd turns readable when a frame arrives, a link comes
-     * or goes, an operation ends, or a link that refused or was not flushed may have changed.
-     * Returns when to poll regardless: NEVER, or 0 if there is work now. */
+    /* Prepares for sleep: until a poll returns more than 0, fd turns readable when a frame arrives,
+     * a link comes or goes, an operation ends, or a link that refused or was not flushed may have
+     * changed. Returns when to poll regardless: NEVER, or 0 if there is work now. */
     nsec_t (*arm)(struct ptl *ptl);
     /* Optional: acknowledges and resends while the application is away, and makes no upcall.
      * Returns when to call again; it is called sooner if fd turns readable. */
@@ -138,6 +138,14 @@ extern const struct ptl_ops ptl_self_ops;
 
 /* Every transport of this build, in the default order, then NULL. */
 extern const struct ptl_ops *const ptl_transports[];
+
+/* Upcalls, from any op but open and close. */
+
+/* Has tend called within a few milliseconds of the application going away. Cheap to repeat. */
+void ptl_need_tending(struct ptl *ptl);
+
+/* Wakes sleepers, for work that fd does not show. Cheap if there are none. */
+void ptl_wake(struct ptl *ptl);
 
 /* Upcalls, from poll only. */
 
