@@ -2,7 +2,7 @@
 # The MPI benchmark runs every test on Skua and notices wrong data, and the demo fills its table.
 source test/bench/expect.sh
 
-if [[ ! -x $BUILD/bench/mpi-bench ]]; then
+if ! pkg-config --exists ompi-c; then
     echo "needs Open MPI's headers"
     exit 77
 fi

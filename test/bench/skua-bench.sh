@@ -3,7 +3,7 @@
 source test/bench/expect.sh
 
 bench=$BUILD/bin/skua-bench
-if [[ ! -x $bench ]]; then
+if ! pkg-config --exists jansson; then
     echo "needs libjansson-dev"
     exit 77
 fi
