@@ -1,7 +1,7 @@
 /* Start-up for a native program: its rank, an endpoint, and the other ranks as peers.
  *
- * A job uses no handler index and no tag. Any thread may make these calls, but must not be
- * cancelled in one, and nothing may overlap skua_job_leave.
+ * A job uses no handler index and no tag. Any thread may make any call, except that nothing may
+ * overlap skua_job_leave. No call is a cancellation point.
  */
 #ifndef SKUA_JOB_H
 #define SKUA_JOB_H

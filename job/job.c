@@ -1,5 +1,6 @@
 #include <skua_job.h>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "job/pmi_client.h"
 #include <poll.h>
@@ -90,7 +91,9 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
     *job = malloc(sizeof **job);
     if (!*job)
         return fail(SKUA_ERR_MEMORY, "no memory for a job");
+    int cancel = cancel_off();
     skua_err err = start(*job, opts);
+    cancel_restore(cancel);
     if (err) {
         job_free(*job);
         *job = NULL;
@@ -117,6 +120,7 @@ static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
 {
     skua_addr addr;
     skua_err err = SKUA_OK;
+    int cancel = cancel_off();
     skua_ep_lock(job->ep);
     if (rank == job->rank)
         skua_ep_address(job->ep, &addr);
@@ -127,6 +131,7 @@ static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
     if (!err)
         job->peers[rank] = *peer;
     skua_ep_unlock(job->ep);
+    cancel_restore(cancel);
     return err;
 }
 
@@ -179,7 +184,7 @@ static skua_err progress(skua_ep *ep, int other_fd, int timeout_msec)
     return skua_poll(ep) == 0 && idle ? SKUA_AGAIN : SKUA_OK;
 }
 
-skua_err skua_job_barrier(skua_job *job)
+static skua_err pass_barrier(skua_job *job)
 {
     skua_err err = enter_barrier(job);
     if (err || !job->launched)
@@ -189,6 +194,14 @@ skua_err skua_job_barrier(skua_job *job)
         if (err && err != SKUA_AGAIN)
             break;
     }
+    return err;
+}
+
+skua_err skua_job_barrier(skua_job *job)
+{
+    int cancel = cancel_off();
+    skua_err err = pass_barrier(job);
+    cancel_restore(cancel);
     return err;
 }
 
@@ -208,6 +221,7 @@ skua_err skua_job_leave(skua_job *job)
         err = skua_job_barrier(job);
     if (err == SKUA_ERR_CONTEXT)
         return err;
+    int cancel = cancel_off();
     if (!err)
         err = drain(job->ep);
     if (!err) {
@@ -216,6 +230,7 @@ skua_err skua_job_leave(skua_job *job)
     }
     if (!err && job->launched)
         err = pmi_finalize(&job->pmi);
+    cancel_restore(cancel);
     job_free(job);
     return err;
 }
