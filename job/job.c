@@ -95,6 +95,8 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
     skua_err err = start(*job, opts);
     cancel_restore(cancel);
     if (err) {
+        if ((*job)->launched)
+            launcher_taken = false;
         job_free(*job);
         *job = NULL;
     }

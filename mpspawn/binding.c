@@ -49,7 +49,8 @@ bool binding_prepare(struct binding *binding, int ranks)
         return false;
     if (!binding->unit)
         binding->unit = default_unit(binding, ranks);
-    if (count(binding, binding->unit) <= 0)
+    binding->places = count(binding, binding->unit);
+    if (binding->places <= 0)
         return fail(false, "cannot bind to %s: this host reports none", binding->unit->name);
     return true;
 }
@@ -59,7 +60,7 @@ bool binding_apply(const struct binding *binding, int rank)
 {
     if (binding->unit == &units[NONE])
         return true;
-    unsigned index = (unsigned)(rank % count(binding, binding->unit));
+    unsigned index = (unsigned)(rank % binding->places);
     hwloc_obj_t place = hwloc_get_obj_by_type(binding->topology, binding->unit->type, index);
     if (hwloc_set_cpubind(binding->topology, place->cpuset, HWLOC_CPUBIND_THREAD) != 0)
         return fail(false, "cannot bind to %s %u: %m; try --bind-to none", binding->unit->name,

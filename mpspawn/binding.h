@@ -8,6 +8,7 @@
 /* All zero asks for the default. */
 struct binding {
     const struct unit *unit;
+    int places; /* How many of the unit there are. */
     hwloc_topology_t topology;
 };
 
