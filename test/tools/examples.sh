@@ -1,0 +1,29 @@
+#!/bin/bash
+# The examples, and through them a native job from start to end.
+# shellcheck disable=SC2016 # The ranks expand what is quoted here.
+source test/tools/checks.bash
+
+test_ring() {
+    expect 0 "$BUILD/examples/ring"
+    prints 'rank 0 got "hello from rank 0" over self'
+    expect 0 mpspawn -n 3 "$BUILD/examples/ring"
+    prints 'rank 0 got "hello from rank 2" over shm' 'rank 1 got "hello from rank 0" over shm' \
+        'rank 2 got "hello from rank 1" over shm'
+}
+
+test_tickets() {
+    expect 0 "$BUILD/examples/tickets"
+    prints "rank 0 drew ticket 1"
+    expect 0 mpspawn -n 200 "$BUILD/examples/tickets"
+    [[ $(cut -d ' ' -f 2 <<< "$output" | sort -n) == "$(seq 0 199)" ]] || die "a rank is missing"
+    [[ $(cut -d ' ' -f 5 <<< "$output" | sort -n) == "$(seq 200)" ]] || die "tickets are wrong"
+}
+
+test_a_rank_that_cannot_join_ends_the_job() {
+    expect 1 mpspawn -n 3 bash -c '((PMI_RANK == 1)) && export SKUA_DEVICES=pigeon; exec "$0"' \
+        "$BUILD/examples/ring"
+    says pigeon
+    says "rank 1 (bash) exited with status 1"
+}
+
+run_tests

@@ -1,0 +1,63 @@
+#!/bin/bash
+# What skua-run hands to its command, in a copy of the tree that has an empty component.
+# shellcheck disable=SC2016 # Some arguments must stay unexpanded.
+source test/tools/checks.bash
+
+tree="$(realpath "$scratch")/a tree"
+install -D "$BUILD/bin/skua-run" "$tree/bin/skua-run"
+install -D /dev/null "$tree/lib/openmpi/mca_pml_skua.so"
+PATH=$tree/bin:$PATH
+export HOME=$scratch
+unset OMPI_MCA_mca_base_component_path
+
+test_the_command_runs_as_typed() {
+    expect 0 skua-run printf '[%s]' 'a  b' '' '$HOME "*"' --help --mca pml skua
+    prints '[a  b][][$HOME "*"][--help][--mca][pml][skua]'
+    expect 9 skua-run -- sh -c 'exit 9'
+    expect 127 skua-run ./absent
+    expect 0 env self=mine path=too skua-run printenv self path
+    prints mine too
+}
+
+test_the_tree_is_found_through_a_link() {
+    ln -s "$tree/bin/skua-run" link
+    expect 0 env OMPI_MCA_pml=ob1 ./link printenv OMPI_MCA_pml OMPI_MCA_mca_base_component_path
+    prints skua "$tree/lib/openmpi:SYSTEM_DEFAULT:USER_DEFAULT"
+}
+
+test_the_user_s_components_are_kept() {
+    HOME=$PWD
+    mkdir .openmpi
+    printf '# mca_base_component_path = /no\n mca_base_component_path = /a:/b \n' \
+        > .openmpi/mca-params.conf
+    expect 0 skua-run printenv OMPI_MCA_mca_base_component_path
+    prints "$tree/lib/openmpi:/a:/b"
+    expect 0 env OMPI_MCA_mca_base_component_path=/c skua-run \
+        printenv OMPI_MCA_mca_base_component_path
+    prints "$tree/lib/openmpi:/c"
+}
+
+test_another_pml_is_refused() {
+    expect 125 skua-run echo -n 2 --mca pml ob1 ./app
+    says "'--mca pml ob1' would replace Skua"
+    expect 125 skua-run echo -gmca pml skua,ob1
+    expect 125 skua-run echo -x OMPI_MCA_pml=^skua
+    expect 125 skua-run echo --mca mca_base_component_path /c
+    says "would hide Skua"
+}
+
+test_a_missing_component_is_refused() {
+    install -D "$BUILD/bin/skua-run" bin/skua-run
+    expect 125 bin/skua-run true
+    says "mca_pml_skua.so is missing; install libopenmpi-dev"
+}
+
+test_usage() {
+    expect 125 skua-run
+    expect 125 skua-run -n 2 true
+    says "unknown option '-n'"
+    expect 0 skua-run --version
+    prints "skua-run $(mpspawn --version | cut -d ' ' -f 2)"
+}
+
+run_tests
