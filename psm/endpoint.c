@@ -32,13 +32,14 @@ static skua_err make_address(skua_ep *ep)
     return SKUA_OK;
 }
 
-/* Whether other processes of this host can be reached without the network. */
-static bool has_local(const struct device_list *devices)
+/* The user's list outranks what the caller believes about its peers. */
+static bool needs_network(const skua_ep *ep)
 {
-    for (size_t i = 0; i < devices->count; i++)
+    const struct device_list *devices = &ep->settings.devices;
+    for (size_t i = 0; ep->opts.one_host && !devices->named && i < devices->count; i++)
         if (!devices->ops[i]->network && devices->ops[i] != &ptl_self_ops)
-            return true;
-    return false;
+            return false;
+    return true;
 }
 
 /* A network transport that nobody named is tried, and left out if it fails. */
@@ -48,7 +49,7 @@ static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
     const struct ptl_params params = { &ep->settings, ep->keyed, &ep->addr };
     for (size_t i = 0; i < devices->count; i++) {
         const struct ptl_ops *ops = devices->ops[i];
-        if (ops->network != network || (network && ep->opts.one_host && has_local(devices)))
+        if (ops->network != network || (network && !needs_network(ep)))
             continue;
         skua_err err = ops->open(&params, &opened[i]);
         if (err)

@@ -62,11 +62,20 @@ static mca_pml_base_module_t module = {
     .pml_max_tag = INT_MAX,
 };
 
-/* Spawned ranks go wherever the allocation has room, so the job's own hosts are not enough. */
+static long number_in(const char *variable)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+/* Spawned ranks go wherever the allocation has room, but mpirun tells only the job's hosts and the
+ * allocation's slots. Slots beyond what this host could hold are taken to be elsewhere. */
 static bool allocation_is_one_host(void)
 {
-    const char *hosts = getenv("OMPI_MCA_orte_num_nodes");
-    return hosts && strcmp(hosts, "1") == 0;
+    long slots = number_in("OMPI_UNIVERSE_SIZE");
+    return number_in("OMPI_MCA_orte_num_nodes") == 1 &&
+           (slots <= number_in("OMPI_COMM_WORLD_LOCAL_SIZE") ||
+            slots <= sysconf(_SC_NPROCESSORS_CONF));
 }
 
 static mca_pml_base_module_t *init(int *priority, UNUSED bool progress_threads, bool mpi_threads)

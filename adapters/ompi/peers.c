@@ -18,8 +18,8 @@ int pml_publish_address(void)
 
 static bool fetch_address(ompi_proc_t *proc, skua_addr *addr)
 {
-    uint8_t *bytes;
-    int32_t size;
+    uint8_t *bytes = NULL;
+    int32_t size = 0;
     int error;
     OPAL_MODEX_RECV_STRING(error, ADDRESS_KEY, &proc->super.proc_name, &bytes, &size);
     bool found = error == OPAL_SUCCESS && size == sizeof *addr;
