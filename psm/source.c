@@ -174,7 +174,7 @@ static size_t stream_frame(struct source *source)
     if (link->ops->lend && !source->body.pack) {
         source->loans++;
         size = link->ops->lend(link, &head, sizeof head,
-                               (const char *)source->body.data + source->front, size,
+                               (const char *)source->body.data + source->front, stop - source->front,
                                &source->loan_op);
         source->loans -= !size;
     } else if (!send_frame(peer, &head, sizeof head, &source->body, source->front, &size)) {
