@@ -44,6 +44,9 @@ OUTLINE bool serve_busy_peers(skua_ep *ep)
         if (list_empty(&peer->outbox) && list_empty(&peer->sources) && list_empty(&peer->sinks))
             list_detach(link);
     }
+    /* A transfer that stopped to give others a turn has more to do at once. */
+    if (moved)
+        ep->due = 0;
     return moved;
 }
 
