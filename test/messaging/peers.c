@@ -207,7 +207,8 @@ TEST(disconnect_ends_operations_and_drops_messages, ANY)
     settle(pair.b, pair.to_a);
     struct op *recv = post_recv(pair.a, exactly(pair.to_b, tag_of(2)), 8);
     struct op *send = post_send(pair.to_b, (struct letter){ .length = 8, .flags = SKUA_MQ_SYNC });
-    assert_err(skua_disconnect(pair.to_b, MSEC), SKUA_ERR_TIMEOUT);
+    /* An endpoint that leaves itself refuses its own message, and so has nothing to wait for. */
+    assert_err(skua_disconnect(pair.to_b, MSEC), row->offers & PEERS ? SKUA_ERR_TIMEOUT : SKUA_OK);
     assert_true(recv->done && send->done);
     assert_err(finish(recv), SKUA_ERR_CLOSED);
     assert_err(finish(send), SKUA_ERR_CLOSED);

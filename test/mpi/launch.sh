@@ -33,7 +33,7 @@ need mpirun
 
 # How many processes of the last job say that they sent something over TRANSPORT.
 count_senders() {
-    grep -E "^skua\[[0-9]+\]: $TRANSPORT\b.*sent[ =][1-9]" "$output" | cut -d: -f1 | sort -u | wc -l
+    grep -E "^skua\[[0-9]+\]: $TRANSPORT (eager|large)_sent [1-9]" "$output" | cut -d: -f1 | sort -u | wc -l
 }
 
 # mpi_run RANKS COMMAND...: runs it in $scratch, with all it writes in $output.
