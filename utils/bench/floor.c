@@ -16,6 +16,7 @@ enum {
     TRIPS = 2 * LINES,
     RALLIES = 11,
     SPINS = 1000,
+    LAG = 2 * USEC,
     RING_SIZE = 256 * KIB,
     MAX_SLOT = 32 * KIB,
     TURN_SIZE = sizeof(uint64_t),
@@ -143,6 +144,14 @@ double floor_line(struct floor *floor)
 
 /* ---- The ring ---- */
 
+/* A reader on the writer's heels takes each line from it before the write is done. */
+static OUTLINE void fall_behind(const struct floor *floor, _Atomic uint64_t *word, uint64_t value)
+{
+    for (nsec_t until = clock_now() + LAG; clock_now() < until;)
+        cpu_relax();
+    await(floor, word, value);
+}
+
 /* A slot is whole lines, and ends with the number of the fragment that it holds. */
 INLINE void stream(struct floor *floor, char *buffer, size_t size, uint64_t count, bool sending)
 {
@@ -167,7 +176,8 @@ INLINE void stream(struct floor *floor, char *buffer, size_t size, uint64_t coun
                 memcpy(slot, buffer + offset, length);
                 publish(slot_turn, turn);
             } else {
-                await(floor, slot_turn, turn);
+                if (peek(slot_turn) != turn)
+                    fall_behind(floor, slot_turn, turn);
                 memcpy(buffer + offset, slot, length);
                 if (turn - credited >= slots / 8)
                     publish(consumed, credited = turn);
