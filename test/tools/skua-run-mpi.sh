@@ -8,7 +8,8 @@ if [[ ! -x $client || ! -e $BUILD/lib/openmpi/mca_pml_skua.so ]]; then
     exit 77
 fi
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_btl=self,vader
+export OMPI_MCA_rmaps_base_oversubscribe=1
+export OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo
 
 test_windows_work_beside_skua() {
     expect 0 skua-run mpirun -n 3 "$client" windows
