@@ -22,6 +22,7 @@ enum opcode {
 
 enum {
     FRAME_HAS_KEY = 1 << 0, /* OP_OFFER, OP_ASK */
+    FRAME_RESUME = 1 << 1,  /* OP_ASK: the receiver has forgotten all from resume_at on. */
     FRAME_REFUSED = 1 << 0, /* OP_DONE: the receiver is closing. */
 };
 
@@ -56,7 +57,10 @@ struct frame_ask {
     struct frame_transfer transfer;
     uint64_t receive_id;
     uint64_t share;
-    struct ptl_key key; /* To write into the receive buffer. */
+    union {
+        struct ptl_key key; /* To write into the receive buffer. */
+        uint64_t resume_at;
+    };
 };
 
 struct frame_am {

@@ -49,7 +49,7 @@ static void end(struct transfer *transfer, skua_err err)
     skua_ep *ep = transfer->peer->ep;
     list_remove(&transfer->link);
     ids_remove(&ep->sink_ids, transfer->id);
-    request_complete(ep, transfer->request, is_whole(sink) ? SKUA_OK : err);
+    request_complete(ep, transfer->request, is_whole(sink) && !sink->reading ? SKUA_OK : err);
     pool_put(&ep->sink_pool, sink);
 }
 
@@ -68,6 +68,26 @@ static void ask(struct sink *sink, size_t share)
     outbox_post(sink->transfer.peer, &frame, sizeof frame);
 }
 
+/* A failed read may have spoilt bytes that the sender delivered meanwhile. So the sink takes a new
+ * id, which voids whatever is on its way, and asks for all the rest in frames. */
+static void ask_again(struct sink *sink)
+{
+    struct transfer *transfer = &sink->transfer;
+    struct ids *ids = &transfer->peer->ep->sink_ids;
+    ids_remove(ids, transfer->id);
+    transfer->id = ids_add(ids, sink); /* Cannot fail: it reuses the entry. */
+    sink->may_read = false;
+    sink->front = min_size(sink->front, sink->back - sink->reading);
+    sink->share = sink->back;
+    struct frame_ask frame = {
+        .transfer = { { .opcode = OP_ASK, .flags = FRAME_RESUME }, sink->send_id },
+        .receive_id = transfer->id,
+        .share = sink->share,
+        .resume_at = sink->front,
+    };
+    outbox_post(transfer->peer, &frame, sizeof frame);
+}
+
 static void on_read(struct ptl_op *op, bool succeeded)
 {
     struct sink *sink = container_of(op, struct sink, read_op);
@@ -75,9 +95,7 @@ static void on_read(struct ptl_op *op, bool succeeded)
         sink->back -= sink->reading;
         sink->transfer.peer->port->counters[BYTES_READ] += sink->reading;
     } else {
-        sink->may_read = false;
-        if (sink->share < sink->back)
-            ask(sink, sink->back);
+        ask_again(sink);
     }
     sink->reading = 0;
 }

@@ -40,7 +40,8 @@ static void on_written(struct ptl_op *op, bool succeeded)
 {
     struct source *source = container_of(op, struct source, write_op);
     skua_epaddr *peer = source->transfer.peer;
-    if (succeeded) {
+    /* A receiver that has asked for frames meanwhile no longer counts on this write. */
+    if (succeeded && source->may_write) {
         struct frame_transfer wrote = { { .opcode = OP_WROTE, .value = (uint32_t)source->writing },
                                         source->receive_id };
         outbox_post(peer, &wrote, sizeof wrote);
@@ -123,10 +124,14 @@ void source_on_ask(skua_epaddr *peer, const struct frame_ask *frame)
 {
     const struct frame_ask ask = *frame;
     struct source *source = find(peer, ask.transfer.id);
-    if (!source || source->released || ask.share > source->length) {
+    bool resumes = ask.transfer.head.flags & FRAME_RESUME;
+    if (!source || source->released || ask.share > source->length ||
+        (resumes && (!source->transfer.exposed || ask.resume_at > ask.share))) {
         peer_sent_garbage(peer, "a request for bytes that were not offered");
         return;
     }
+    if (resumes)
+        source->front = ask.resume_at;
     source->receive_id = ask.receive_id;
     source->share = ask.share;
     source->may_write =
@@ -174,8 +179,8 @@ static size_t stream_frame(struct source *source)
     if (link->ops->lend && !source->body.pack) {
         source->loans++;
         size = link->ops->lend(link, &head, sizeof head,
-                               (const char *)source->body.data + source->front, stop - source->front,
-                               &source->loan_op);
+                               (const char *)source->body.data + source->front,
+                               stop - source->front, &source->loan_op);
         source->loans -= !size;
     } else if (!send_frame(peer, &head, sizeof head, &source->body, source->front, &size)) {
         size = 0;

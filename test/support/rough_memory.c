@@ -52,7 +52,7 @@ bool rough_conceal(struct ptl_link *link, const struct ptl_key *key)
     return concealed;
 }
 
-/* A failure leaves garbage where the bytes should have gone. */
+/* A failed write gets part of the way. A failed read may have fetched anything at all. */
 static bool copy_span(struct rough_end *end, const struct rough_job *job)
 {
     const struct ptl_span *span = &job->span;
@@ -64,13 +64,14 @@ static bool copy_span(struct rough_end *end, const struct rough_job *job)
     rough_require(span->offset <= window->size && span->size <= window->size - span->offset);
 
     void *remote = window->base + span->offset;
-    void *to = reading ? span->local : remote;
-    if (rng_one_in(&end->owner->rng, 6)) {
-        memset(to, ROUGH_GARBAGE, span->size);
-        return false;
-    }
-    memcpy(to, reading ? remote : span->local, span->size);
-    return true;
+    bool fails = rng_one_in(&end->owner->rng, 6);
+    if (!reading)
+        memcpy(remote, span->local, fails ? span->size / 2 : span->size);
+    else if (fails)
+        memset(span->local, ROUGH_GARBAGE, span->size);
+    else
+        memcpy(span->local, remote, span->size);
+    return !fails;
 }
 
 static void job_finish(struct rough_end *end, struct rough_job *job)
