@@ -125,6 +125,31 @@ TEST(mq_small_send_completes_without_a_receive, ANY)
     expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
 }
 
+TEST(mq_eager_flag_needs_no_receive_at_any_size, ANY)
+{
+    struct pair pair = pair_open();
+    EACH_TYPICAL_SIZE (size) {
+        struct letter letter = numbered(size, size);
+        letter.flags = SKUA_MQ_EAGER;
+        assert_ok(finish(post_send(pair.to_b, letter)));
+        expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
+        letter.flags |= SKUA_MQ_SYNC;
+        transfer_both_ways(&pair, letter, (struct slot){ .capacity = size / 2 });
+    }
+}
+
+TEST(mq_refuses_what_makes_no_sense, PEERS)
+{
+    struct pair pair = pair_open();
+    skua_req req;
+    assert_err(skua_mq_isend(&(skua_send){ pair.to_b, .flags = 1U << 31 }, &req),
+               SKUA_ERR_ARGUMENT);
+    assert_err(skua_mq_irecv(pair.a->ep, &(skua_recv){ .match = any_tag(pair.to_a) }, &req),
+               SKUA_ERR_ARGUMENT);
+    settle(pair.a, pair.to_b);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+}
+
 /* A packer that gives little at a time spreads even an eager message over many frames. */
 TEST(mq_receives_a_message_that_has_partly_arrived, ANY)
 {

@@ -158,3 +158,15 @@ TEST(stats_are_printed_at_close, ANY)
     close_all_nodes();
     assert_contains(captured_stderr(), row->transport);
 }
+
+TEST(options_stand_in_for_settings_that_the_environment_lacks, ONCE)
+{
+    static const char *const settings[] = { "SKUA_DEVICES=self", "SKUA_STATS=perhaps", NULL };
+    skua_ep_opts opts = { .size = sizeof opts, .settings = settings };
+    skua_ep *ep;
+    assert_err(skua_ep_open(&opts, &ep), SKUA_ERR_ARGUMENT);
+    assert_contains(skua_last_error(), "SKUA_STATS=perhaps");
+    setenv("SKUA_STATS", "0", true);
+    assert_ok(skua_ep_open(&opts, &ep));
+    assert_ok(skua_ep_close(ep, 0));
+}

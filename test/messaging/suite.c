@@ -164,6 +164,15 @@ void settle(struct node *from, skua_epaddr *to)
         continue;
 }
 
+void expect_loss(struct node *node, skua_epaddr *peer, skua_err why)
+{
+    POLL_UNTIL(skua_epaddr_error(peer));
+    assert_err(skua_epaddr_error(peer), why);
+    POLL_UNTIL(node->errors);
+    assert_err(node->last_error, why);
+    assert_ptr_equal(node->last_error_peer, peer);
+}
+
 struct tally {
     const char *part;
     uint64_t sum;

@@ -126,6 +126,9 @@ int poll_all(void);
 /* Returns when the peer has seen all that was sent to it so far, and nothing here moves. */
 void settle(struct node *from, skua_epaddr *to);
 
+/* Polls until the peer is lost, and on_error has been told. */
+void expect_loss(struct node *node, skua_epaddr *peer, skua_err why);
+
 /* The sum of the row's counters whose names contain part. */
 uint64_t counter_sum(struct node *node, const char *part);
 

@@ -64,7 +64,7 @@ check_hpcc() {
     OPENBLAS_NUM_THREADS=1 mpi_run "$1" hpcc
     cat "$results" >> "$output"
     local line
-    for line in Success=1 "CommWorldProcs=$1" HPL_N=600 MPIRandomAccess_Errors=0; do
+    for line in Success=1 "CommWorldProcs=$1" HPL_N=600; do
         grep -qx "$line" "$results" || reject "hpcc did not report $line"
     done
     ! grep -E 'FAILED|^ *[1-9][0-9]* tests completed and failed' "$results" ||

@@ -1,146 +1,5 @@
-/* Connecting, disconnecting and closing. */
+/* Disconnecting, reconnecting and closing. */
 #include "test/messaging/letter.h"
-
-static void pass_both_ways(struct pair pair)
-{
-    struct pair back = reversed(pair);
-    EACH_TYPICAL_SIZE (size) {
-        pass_letter(&pair, numbered(1, size));
-        pass_letter(&back, numbered(2, size));
-    }
-}
-
-static void expect_loss(struct node *node, skua_epaddr *peer, skua_err why)
-{
-    POLL_UNTIL(skua_epaddr_error(peer));
-    assert_err(skua_epaddr_error(peer), why);
-    POLL_UNTIL(node->errors);
-    assert_err(node->last_error, why);
-    assert_ptr_equal(node->last_error_peer, peer);
-}
-
-TEST(epaddr_describes_its_peer, ANY)
-{
-    struct pair pair = pair_open();
-    assert_ptr_equal(skua_epaddr_ep(pair.to_b), pair.a->ep);
-    assert_int_equal(skua_epaddr_epid(pair.to_b), pair.b->epid);
-    assert_int_equal(skua_epaddr_epid(pair.to_a), pair.a->epid);
-    assert_string_equal(skua_epaddr_transport(pair.to_b), row->transport);
-    assert_string_equal(skua_epaddr_transport(pair.to_a), row->transport);
-    assert_ok(skua_epaddr_error(pair.to_b));
-    assert_null(skua_epaddr_context(pair.to_b));
-    skua_epaddr_set_context(pair.to_b, &pair);
-    assert_ptr_equal(skua_epaddr_context(pair.to_b), &pair);
-    assert_ptr_equal(dial(pair.a, pair.b), pair.to_b);
-    assert_ptr_equal(dial(pair.b, pair.a), pair.to_a);
-    assert_null(skua_epaddr_find(pair.a->ep, ~pair.b->epid));
-}
-
-TEST(connect_is_one_sided_and_sending_may_begin, PEERS)
-{
-    struct node *a = node_open(), *b = node_open();
-    assert_null(skua_epaddr_find(a->ep, b->epid));
-    struct letter letter = numbered(1, LARGE);
-    struct op *send = post_send(dial(a, b), letter);
-    struct op *recv = post_recv_of(b, NULL, letter);
-    assert_ok(finish(send));
-    expect_letter(recv, skua_epaddr_find(b->ep, a->epid), letter);
-}
-
-/* Each side connects and sends, with every interleaving of a few polls between the two. */
-TEST(crossed_connects_join, PEERS)
-{
-    for (unsigned polls = 0; polls < 32; polls++) {
-        struct node *nodes[] = { node_open(), node_open() };
-        skua_epaddr *peers[2];
-        struct op *sends[2];
-        for (unsigned i = 0; i < 2; i++) {
-            peers[i] = dial(nodes[i], nodes[!i]);
-            sends[i] = post_send(peers[i], numbered(i, 100));
-            for (unsigned bits = polls; bits > 1; bits >>= 1)
-                skua_poll(nodes[bits & 1]->ep);
-        }
-        for (unsigned i = 0; i < 2; i++) {
-            expect_letter(post_recv(nodes[i], any_tag(peers[i]), 100), peers[i], numbered(!i, 100));
-            assert_ok(finish(sends[!i]));
-        }
-        struct pair pair = { nodes[0], nodes[1], peers[0], peers[1] };
-        pass_letter(&pair, numbered(3, 300001));
-        assert_int_equal(pair.a->errors + pair.b->errors, 0);
-        close_all_nodes();
-    }
-}
-
-TEST(connect_refuses_what_is_no_address, ANY)
-{
-    struct node *node = node_open();
-    skua_epaddr *peer;
-    skua_addr addr = { { 0 } };
-    assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
-    memset(&addr, 0xff, sizeof addr);
-    assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
-}
-
-/* A refusal may come at once or later. Either way nothing gets through. */
-static void expect_refusal(struct node *from, skua_err err, skua_epaddr *const *peer)
-{
-    if (!err) {
-        struct letter letter = { .length = 8, .flags = SKUA_MQ_SYNC };
-        struct op *recv = post_recv(from, any_tag(*peer), 8);
-        assert_err(finish(post_send(*peer, letter)), SKUA_ERR_UNREACHABLE);
-        expect_loss(from, *peer, SKUA_ERR_UNREACHABLE);
-        err = finish(recv);
-    }
-    assert_err(err, SKUA_ERR_UNREACHABLE);
-}
-
-static void assert_undisturbed(struct node *node, const struct node *stranger)
-{
-    assert_null(skua_epaddr_find(node->ep, stranger->epid));
-    assert_err(skua_mq_probe(node->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
-    assert_int_equal(node->errors, 0);
-}
-
-TEST(connect_to_a_closed_endpoint_fails, ANY)
-{
-    struct node *a = node_open(), *b = node_open();
-    assert_ok(node_close(b, 0));
-    skua_epaddr *peer;
-    expect_refusal(a, skua_connect(a->ep, &b->addr, &peer), &peer);
-}
-
-TEST(wrong_secret_is_not_admitted, PEERS)
-{
-    static const char key[SKUA_KEY_SIZE] = "0123456789abcde";
-    struct node *b = node_open_keyed(key);
-    for (size_t at = 0; at < SKUA_KEY_SIZE; at += SKUA_KEY_SIZE - 1) {
-        struct node *a = node_open();
-        skua_addr wrong = b->addr;
-        unsigned char *secret = memmem(&wrong, sizeof wrong, key, sizeof key);
-        assert_non_null(secret);
-        secret[at] ^= 1;
-        skua_epaddr *peer;
-        expect_refusal(a, skua_connect(a->ep, &wrong, &peer), &peer);
-        assert_undisturbed(b, a);
-        settle(a, dial(a, b));
-    }
-}
-
-TEST(job_key_lets_an_epid_stand_for_an_address, PEERS)
-{
-    static const char key[SKUA_KEY_SIZE] = "one job", other_key[SKUA_KEY_SIZE] = "another job";
-    struct pair pair = { .a = node_open_keyed(key), .b = node_open_keyed(key) };
-    assert_ok(skua_connect_epid(pair.a->ep, pair.b->epid, &pair.to_b));
-    assert_ok(skua_connect_epid(pair.b->ep, pair.a->epid, &pair.to_a));
-    assert_ptr_equal(dial(pair.a, pair.b), pair.to_b);
-    pass_both_ways(pair);
-
-    skua_epaddr *peer;
-    struct node *stranger = node_open_keyed(other_key), *keyless = node_open();
-    expect_refusal(stranger, skua_connect_epid(stranger->ep, pair.b->epid, &peer), &peer);
-    assert_undisturbed(pair.b, stranger);
-    assert_err(skua_connect_epid(keyless->ep, pair.b->epid, &peer), SKUA_ERR_ARGUMENT);
-}
 
 TEST(disconnect_delivers_what_was_sent, PEERS)
 {
@@ -165,6 +24,52 @@ TEST(disconnect_delivers_what_was_sent, PEERS)
                SKUA_ERR_CLOSED);
     assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
     assert_int_equal(pair.b->errors, 1);
+}
+
+TEST(connect_to_a_peer_that_came_and_went_gives_its_messages, PEERS | MAILBOX)
+{
+    struct node *a = node_open(), *b = node_open();
+    assert_ok(finish(await(post_send(dial(a, b), numbered(1, 100)))));
+    assert_ok(node_close(a, SKUA_FOREVER));
+    skua_epaddr *peer;
+    assert_err(skua_connect(b->ep, &a->addr, &peer), SKUA_ERR_UNREACHABLE);
+    assert_non_null(peer);
+    expect_letter(post_recv(b, any_tag(peer), 100), peer, numbered(1, 100));
+}
+
+static void *close_node(void *node)
+{
+    assert_ok(node_close(node, SKUA_FOREVER));
+    return NULL;
+}
+
+TEST(endpoints_that_leave_at_once_do_not_wait_for_each_other, PEERS)
+{
+    struct pair pair = pair_open();
+    struct op *sends[] = { post_send(pair.to_b, numbered(1, LARGE)),
+                           post_send(pair.to_a, numbered(2, LARGE)) };
+    pthread_t other = thread_start(close_node, pair.a);
+    close_node(pair.b);
+    thread_join(other);
+    assert_err(finish(sends[0]), SKUA_ERR_CLOSED);
+    assert_err(finish(sends[1]), SKUA_ERR_CLOSED);
+}
+
+TEST(claimed_message_outlives_its_sender, PEERS)
+{
+    struct pair pair = pair_open();
+    struct slot small = { .capacity = 8 }, large = { .capacity = LARGE };
+    struct op *sends[] = { post_send(pair.to_b, numbered(1, 8)),
+                           post_send(pair.to_b, numbered(2, LARGE)) };
+    settle(pair.a, pair.to_b);
+    assert_ok(skua_mq_claim(pair.b->ep, &small.match, NULL, &small.claimed));
+    assert_ok(skua_mq_claim(pair.b->ep, &large.match, NULL, &large.claimed));
+    assert_err(node_close(pair.a, 0), SKUA_ERR_TIMEOUT);
+    assert_ok(finish(sends[0]));
+    assert_err(finish(sends[1]), SKUA_ERR_CLOSED);
+    expect_loss(pair.b, pair.to_a, SKUA_ERR_CLOSED);
+    expect_letter(post_slot(pair.b, small), pair.to_a, numbered(1, 8));
+    assert_err(finish(post_slot(pair.b, large)), SKUA_ERR_CLOSED);
 }
 
 static void must_not_run(void *context UNUSED, skua_err err UNUSED)
@@ -353,30 +258,5 @@ TEST(disconnect_in_mid_transfer_is_safe, PEERS)
         pair.to_b = dial(pair.a, pair.b);
         pair.to_a = dial(pair.b, pair.a);
         settle(pair.a, pair.to_b);
-    }
-}
-
-TEST(many_endpoints_share_a_process, PEERS)
-{
-    enum { COUNT = 24 };
-    struct node *nodes[COUNT];
-    struct op *sends[COUNT][COUNT];
-    for (size_t i = 0; i < COUNT; i++) {
-        nodes[i] = node_open();
-        assert_true(nodes[i]->epid != 0 && nodes[i]->epid != 0xffff);
-        for (size_t j = 0; j < i; j++) {
-            sends[i][j] = post_send(dial(nodes[i], nodes[j]), numbered(i, 1000 * j));
-            sends[j][i] = post_send(dial(nodes[j], nodes[i]), numbered(j, 1000 * i));
-        }
-    }
-    for (size_t i = 0; i < COUNT; i++) {
-        for (size_t j = 0; j < COUNT; j++) {
-            if (i == j)
-                continue;
-            skua_epaddr *source = skua_epaddr_find(nodes[j]->ep, nodes[i]->epid);
-            expect_letter(post_recv(nodes[j], any_tag(source), 1000 * j), source,
-                          numbered(i, 1000 * j));
-            assert_ok(finish(sends[i][j]));
-        }
     }
 }
