@@ -105,6 +105,30 @@ TEST(loss_ends_that_peers_operations_only, PEERS)
     assert_ok(skua_disconnect(pair.to_b, SKUA_FOREVER));
 }
 
+/* A long search first, so that the engine may have put the receives in an index. */
+TEST(loss_finds_its_receives_in_a_deep_queue, PEERS)
+{
+    enum { COUNT = 300 };
+    struct pair pair = pair_open();
+    struct node *c = node_open();
+    skua_epaddr *sources[] = { pair.to_b, dial(pair.a, c), NULL };
+    struct op *recvs[COUNT];
+    for (unsigned i = 0; i < COUNT; i++)
+        recvs[i] = post_recv_of(pair.a, sources[i % 3], numbered(i / 9, 8));
+    assert_ok(finish(post_send(pair.to_a, numbered(COUNT, 8))));
+    assert_ok(node_close(pair.b, SKUA_FOREVER));
+    expect_loss(pair.a, pair.to_b, SKUA_ERR_CLOSED);
+    for (unsigned i = 0; i < COUNT; i++) {
+        assert_int_equal(recvs[i]->done, i % 3 == 0);
+        if (recvs[i]->done) {
+            assert_err(finish(recvs[i]), SKUA_ERR_CLOSED);
+            continue;
+        }
+        assert_ok(finish(post_send(dial(c, pair.a), numbered(i / 9, 8))));
+        expect_letter(recvs[i], sources[1], numbered(i / 9, 8));
+    }
+}
+
 TEST(disconnect_ends_operations_and_drops_messages, ANY)
 {
     struct pair pair = pair_open();
