@@ -50,7 +50,7 @@ include $(filter-out psm/module.mk,$(wildcard */module.mk */*/module.mk))
 all: $(PRODUCTS)
 	@for line in $(LEFT_OUT); do echo "Left out: $$line"; done
 
-$(BUILD)/obj/%.o: %.c Makefile
+$(BUILD)/obj/%.o: %.c $(MAKEFILE_LIST)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CODEGEN) $(WARNINGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 

@@ -37,6 +37,17 @@ static inline size_t round_up(size_t size, size_t unit)
     return (size + unit - 1) & ~(unit - 1);
 }
 
+/* Starts to take a cache line away from other cores. Any address will do. */
+static inline void prefetch_to_write(const void *address)
+{
+#if defined(__x86_64__)
+    /* The builtin only reads, unless the whole build assumes a newer processor. */
+    __asm__ volatile("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* Tells the processor that this is a spin loop. */
 static inline void cpu_relax(void)
 {

@@ -44,8 +44,8 @@ static inline void list_detach(struct list *item)
 }
 
 /* The body may remove the current item, but no other. */
-#define list_each(item, head)                                                             \
-    for (struct list *item = (head)->next, *item##_next = (item)->next; (item) != (head); \
+#define list_each(item, head)                                                                \
+    for (struct list * (item) = (head)->next, *item##_next = (item)->next; (item) != (head); \
          (item) = item##_next, item##_next = (item)->next)
 
 #endif

@@ -102,7 +102,8 @@ typedef struct skua_addr {
 
 void skua_ep_address(const skua_ep *ep, skua_addr *addr);
 
-/** The endpoint's 64-bit name, which is never 0 or 0xffff. */
+/** The endpoint's 64-bit name, which is never 0 or 0xffff. If its top four bits are all set it
+ *  leads nowhere beyond this host; otherwise bits 55 to 24 stand for the host. */
 uint64_t skua_ep_epid(const skua_ep *ep);
 
 /** Gives the epaddr for an address, at once; sending may begin. The peer need not connect back.

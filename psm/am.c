@@ -189,7 +189,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, const skua_am *am, bool may_reply
         return false;
     write_head((struct am_head *)frame, am, may_reply);
     copy_bytes(frame + payload_at, am->payload, length);
-    link->ops->commit(link, payload_at + length);
+    link_commit(link, payload_at + length);
     count_sent(to, am, may_reply);
     return true;
 }
@@ -295,7 +295,7 @@ INLINE skua_err send(skua_epaddr *to, const skua_am *am, bool may_reply, bool un
     return send_slowly(to, am, may_reply, unlocked);
 }
 
-skua_err skua_am_request(skua_epaddr *to, const skua_am *am)
+FLATTEN skua_err skua_am_request(skua_epaddr *to, const skua_am *am)
 {
     skua_ep *ep = to->ep;
     bool held = ep_enter(ep);
@@ -304,7 +304,7 @@ skua_err skua_am_request(skua_epaddr *to, const skua_am *am)
     return err;
 }
 
-skua_err skua_am_reply(skua_token *token, const skua_am *am)
+FLATTEN skua_err skua_am_reply(skua_token *token, const skua_am *am)
 {
     if (unlikely(!token->may_reply))
         return fail(SKUA_ERR_NO_REPLY, "this message takes no reply, or has had one");

@@ -87,6 +87,13 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
     return true;
 }
 
+void ptl_foresee(struct ptl_link *link, const void *frame, size_t size)
+{
+    const struct frame_tagged *tagged = frame;
+    if (size >= sizeof *tagged && tagged->head.opcode == OP_TAGGED)
+        posted_prefetch(&link->peer->ep->posted, link->peer, frame_tag(tagged));
+}
+
 bool ptl_deliver(struct ptl_link *link, const void *frame, size_t size)
 {
     skua_epaddr *peer = link->peer;

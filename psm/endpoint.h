@@ -9,6 +9,7 @@
 #include "psm/posted.h"
 #include "psm/ptl.h"
 #include "psm/route.h"
+#include "psm/transports.h"
 #include "psm/unexpected.h"
 
 enum counter {
@@ -100,8 +101,8 @@ struct skua_ep {
     bool closing;
     unsigned armed; /* A set of ARMED_* */
     _Atomic unsigned polls;
-    unsigned idle_polls, yields;
-    _Atomic unsigned spin_limit;
+    unsigned idle_polls;
+    _Atomic unsigned spin_limit, yields;
     unsigned events;
     nsec_t tick;
     struct list busy; /* Peers with frames queued or transfers under way. */

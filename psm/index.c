@@ -4,7 +4,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { FIRST_BUCKETS = 64, GROWTH = 4 };
+enum { FIRST_BUCKETS = 64, GROWTH = 2 };
 
 struct index **index_place(struct index **list, const skua_tag *mask, bool by_source)
 {
@@ -37,12 +37,14 @@ COLD void index_delete(struct index **place)
     free(index);
 }
 
+/* Programs count their tags up. Keys that differ only in their lowest bits therefore get buckets in
+ * order, which neither collide nor miss the cache; the shifts spread those that go by strides. */
 static FLATTEN uint64_t hash_key(const struct index *index, const struct match_key *key)
 {
     uint64_t source = index->by_source ? (uintptr_t)key->source : 0;
-    uint64_t high = key->tag.high & index->mask.high;
-    uint64_t words[] = { key->tag.low & index->mask.low, high << 32 ^ source };
-    return XXH3_64bits(words, sizeof words);
+    uint64_t low = key->tag.low & index->mask.low, high = key->tag.high & index->mask.high;
+    uint64_t count = low & UINT16_MAX, words[] = { low - count, high << 32 ^ source };
+    return XXH3_64bits(words, sizeof words) + count + (count >> 5) + (count >> 10);
 }
 
 /* The place that holds the key's oldest node, or the end of its bucket. */
@@ -96,6 +98,11 @@ struct index_node **index_find(const struct index *index, const struct match_key
 {
     struct index_node **place = seek(index, key, hash_key(index, key));
     return *place ? place : NULL;
+}
+
+const struct index_node *index_guess(const struct index *index, const struct match_key *key)
+{
+    return index->buckets[hash_key(index, key) & index->last_bucket];
 }
 
 void index_take(struct index *index, struct index_node **place)

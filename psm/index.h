@@ -44,6 +44,8 @@ void index_remove(struct index *index, struct index_node *node);
 
 /* The place that holds the oldest node for key, or NULL if there is none. */
 struct index_node **index_find(const struct index *index, const struct match_key *key);
+/* Most often the node that index_find would give, without touching it. */
+const struct index_node *index_guess(const struct index *index, const struct match_key *key);
 /* Removes the node at a place that index_find gave. */
 void index_take(struct index *index, struct index_node **place);
 

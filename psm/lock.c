@@ -14,13 +14,13 @@ enum {
 
 void lock_init(struct lock *lock)
 {
-    *lock = (struct lock){ .bias = &lock->nobody, .can_bias = fence_heavy_here_exists() };
+    *lock = (struct lock){ .can_bias = fence_heavy_here_exists() };
     pthread_mutex_init(&lock->mutex, NULL);
 }
 
 void lock_fini(struct lock *lock)
 {
-    for (struct seat *seat = lock->seats, *next; seat; seat = next) {
+    for (struct seat *seat = lock->seats, *next; seat && seat != &lock->first; seat = next) {
         next = seat->next;
         free(seat);
     }
@@ -44,12 +44,19 @@ static struct seat *my_hold(struct lock *lock)
     return seat && seat_depth(seat) ? seat : NULL;
 }
 
+static void set_bias(struct lock *lock, struct seat *seat)
+{
+    lock->bias = seat;
+    lock->favourite = seat == &lock->first ? seat->thread : NULL;
+}
+
+/* Returns the seat that had it, or NULL. */
 static struct seat *withdraw_bias(struct lock *lock)
 {
     struct seat *owner = atomic_load_explicit(&lock->bias, memory_order_relaxed);
-    if (owner == &lock->nobody)
-        return owner;
-    lock->bias = &lock->nobody;
+    if (!owner)
+        return NULL;
+    set_bias(lock, NULL);
     if (!seat_is_mine(owner) && !fence_heavy_here()) {
         /* A filter has come between. The owner's stores drain in far less than this time. */
         lock->can_bias = false;
@@ -65,13 +72,15 @@ static void grant_bias(struct lock *lock)
 {
     struct seat *seat = my_seat(lock);
     if (!seat) {
-        seat = aligned_alloc(CACHE_LINE, CACHE_LINE);
+        seat = lock->seats ? aligned_alloc(CACHE_LINE, CACHE_LINE) : &lock->first;
         if (!seat)
             return;
-        *seat = (struct seat){ .thread = __builtin_thread_pointer(), .next = lock->seats };
+        seat->depth = 0;
+        seat->thread = __builtin_thread_pointer();
+        seat->next = lock->seats;
         lock->seats = seat;
     }
-    lock->bias = seat;
+    set_bias(lock, seat);
 }
 
 static void take_mutex(struct lock *lock)
@@ -98,7 +107,7 @@ struct seat *lock_visit(struct lock *lock)
 void lock_end_visit(struct lock *lock, struct seat *owner)
 {
     if (lock->can_bias)
-        lock->bias = owner;
+        set_bias(lock, owner);
     pthread_mutex_unlock(&lock->mutex);
 }
 
@@ -109,9 +118,17 @@ OUTLINE bool lock_acquire_slowly(struct lock *lock)
         seat_set_depth(hold, seat_depth(hold) + 1);
         return true;
     }
+    struct seat *seat = lock->bias;
+    if (seat && seat_is_mine(seat)) {
+        seat_enter(seat);
+        if (atomic_load_explicit(&lock->bias, memory_order_acquire) == seat)
+            return false;
+        seat_set_depth(seat, 0);
+    }
     take_mutex(lock);
     /* The bias may have come back to us while we waited for a visitor. */
-    if (seat_is_mine(withdraw_bias(lock)))
+    seat = withdraw_bias(lock);
+    if (seat && seat_is_mine(seat))
         lock->streak = STREAK_FOR_BIAS;
     atomic_store_explicit(&lock->holder.thread, __builtin_thread_pointer(), memory_order_relaxed);
     seat_set_depth(&lock->holder, 1);

@@ -17,8 +17,9 @@ struct seat {
 };
 
 struct lock {
-    struct seat *_Atomic bias; /* &nobody when there is none. */
-    struct seat nobody;
+    void *_Atomic favourite; /* The first seat's thread, while that has the bias. */
+    struct seat first;       /* At a fixed place, which makes it the quickest. */
+    struct seat *_Atomic bias;
     struct seat *_Atomic seats;
     _Atomic unsigned waiters;
     pthread_mutex_t mutex;
@@ -56,28 +57,47 @@ static inline void seat_set_depth(struct seat *seat, unsigned depth)
     atomic_store_explicit(&seat->depth, depth, memory_order_release);
 }
 
+/* Returns the depth before. The caller must then check that the seat still has the bias. */
+static inline unsigned seat_enter(struct seat *seat)
+{
+    unsigned depth = seat_depth(seat);
+    seat_set_depth(seat, depth + 1);
+    /* Paired with the heavy fence in withdraw_bias: it sees our depth, or we see no bias. */
+    fence_light();
+    return depth;
+}
+
+/* For a fast path that makes no call: takes the lock only if this thread is the favourite. Returns
+ * 0 if not, and otherwise the depth, for lock_release_quickly. */
+INLINE unsigned lock_acquire_quickly(struct lock *lock)
+{
+    void *self = __builtin_thread_pointer();
+    if (unlikely(atomic_load_explicit(&lock->favourite, memory_order_relaxed) != self))
+        return 0;
+    unsigned depth = seat_enter(&lock->first);
+    if (likely(atomic_load_explicit(&lock->favourite, memory_order_acquire) == self))
+        return depth + 1;
+    seat_set_depth(&lock->first, depth);
+    return 0;
+}
+
+INLINE void lock_release_quickly(struct lock *lock, unsigned depth)
+{
+    seat_set_depth(&lock->first, depth - 1);
+}
+
 /* Returns whether this thread already held the lock. */
 INLINE bool lock_acquire(struct lock *lock)
 {
-    struct seat *seat = atomic_load_explicit(&lock->bias, memory_order_acquire);
-    if (likely(seat_is_mine(seat))) {
-        unsigned depth = seat_depth(seat);
-        seat_set_depth(seat, depth + 1);
-        /* Paired with the heavy fence in withdraw_bias: it sees our depth, or we see no bias. */
-        fence_light();
-        if (likely(atomic_load_explicit(&lock->bias, memory_order_acquire) == seat))
-            return depth;
-        seat_set_depth(seat, depth);
-    }
-    return lock_acquire_slowly(lock);
+    unsigned depth = lock_acquire_quickly(lock);
+    return likely(depth) ? depth > 1 : lock_acquire_slowly(lock);
 }
 
 INLINE void lock_release(struct lock *lock)
 {
-    struct seat *seat = atomic_load_explicit(&lock->bias, memory_order_acquire);
-    unsigned depth = seat_depth(seat);
-    if (likely(seat_is_mine(seat) && depth))
-        seat_set_depth(seat, depth - 1);
+    unsigned depth = seat_depth(&lock->first);
+    if (likely(seat_is_mine(&lock->first) && depth))
+        seat_set_depth(&lock->first, depth - 1);
     else
         lock_release_slowly(lock);
 }

@@ -10,9 +10,14 @@ static struct request *request_of(struct posted *posted)
 /* ---- A message arrives ---- */
 
 /* The receive that takes this message, with its status filled in, or NULL. */
-INLINE struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t length)
+static struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t length)
 {
-    struct posted *posted = posted_take(&peer->ep->posted, peer, tag);
+    /* So many receives no longer fit in the nearer caches. */
+    enum { COLD_RECEIVES = 256 };
+    struct posted_queue *queue = &peer->ep->posted;
+    if (unlikely(queue->indexed))
+        peer->link->wants_foresight = queue->indexed > COLD_RECEIVES;
+    struct posted *posted = posted_take(queue, peer, tag);
     if (!posted)
         return NULL;
     struct request *request = request_of(posted);
@@ -33,8 +38,7 @@ static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t len
     return message;
 }
 
-static OUTLINE FLATTEN void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes,
-                                       size_t length)
+static void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes, size_t length)
 {
     skua_message *message = keep_unexpected(peer, tag, length, length);
     if (likely(message)) {
@@ -43,20 +47,35 @@ static OUTLINE FLATTEN void keep_whole(skua_epaddr *peer, skua_tag tag, const vo
     }
 }
 
+INLINE bool receive_whole(skua_ep *ep, struct request *request, const void *bytes, size_t length)
+{
+    copy_to_user(&request->into, 0, bytes, length);
+    request_complete_now(request);
+    return !posted_is_empty(&ep->posted);
+}
+
+static OUTLINE FLATTEN bool on_tagged_out_of_turn(skua_epaddr *peer, skua_tag tag,
+                                                  const void *bytes, size_t length)
+{
+    struct request *request = match_arrival(peer, tag, length);
+    if (request)
+        return receive_whole(peer->ep, request, bytes, length);
+    keep_whole(peer, tag, bytes, length);
+    return true;
+}
+
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
 {
     skua_ep *ep = peer->ep;
     skua_tag tag = frame_tag(frame);
     size_t length = size - sizeof *frame;
     count_message(peer, EAGER_RECEIVED, length);
-    struct request *request = match_arrival(peer, tag, length);
-    if (unlikely(!request)) {
-        keep_whole(peer, tag, frame + 1, length);
-        return true;
-    }
-    copy_to_user(&request->into, 0, frame + 1, length);
-    request_complete_now(request);
-    return !posted_is_empty(&ep->posted);
+    struct posted *first = posted_take_first(&ep->posted, peer, tag);
+    if (unlikely(!first))
+        return on_tagged_out_of_turn(peer, tag, frame + 1, length);
+    struct request *request = request_of(first);
+    status_set(&request->status, peer, tag, length, request->into.capacity);
+    return receive_whole(ep, request, frame + 1, length);
 }
 
 static void store_in_request(const struct inbound *inbound, const void *bytes, size_t size)
@@ -224,12 +243,29 @@ INLINE skua_err post_receive(skua_ep *ep, const skua_recv *recv, skua_req *req)
     return err;
 }
 
-FLATTEN skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req)
+/* By value, so that an inlined caller's description need not live in memory. */
+static OUTLINE FLATTEN skua_err irecv_in_general(skua_ep *ep, skua_recv recv, skua_req *req)
 {
     ep_enter(ep);
-    skua_err err = post_receive(ep, recv, req);
+    skua_err err = post_receive(ep, &recv, req);
     ep_leave(ep);
     return err;
+}
+
+FLATTEN skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req)
+{
+    unsigned depth = lock_acquire_quickly(&ep->lock);
+    if (likely(depth)) {
+        const skua_epaddr *source = recv->match.source;
+        bool plain =
+            list_empty(&ep->unexpected.line) && (!source || (source->ep == ep && !source->error));
+        if (likely(plain))
+            posted_add(&ep->posted, &start_receive(recv, req)->posted, &recv->match);
+        lock_release_quickly(&ep->lock, depth);
+        if (likely(plain))
+            return SKUA_OK;
+    }
+    return irecv_in_general(ep, *recv, req);
 }
 
 skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status)

@@ -12,7 +12,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, s
         return false;
     *frame = frame_tagged(OP_TAGGED, tag);
     copy_bytes(frame + 1, data, length);
-    link->ops->commit(link, sizeof *frame + length);
+    link_commit(link, sizeof *frame + length);
     count_message(to, EAGER_SENT, length);
     return true;
 }
@@ -36,11 +36,14 @@ static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
 static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
 {
     skua_epaddr *to = send->to;
+    bool whole =
+        !send_id && !send->pack && send->length <= PTL_MIN_FRAME - sizeof(struct frame_tagged);
     request->head =
-        (struct frame_first){ frame_tagged(OP_TAGGED_FIRST, send->tag), send->length, send_id };
+        (struct frame_first){ frame_tagged(whole ? OP_TAGGED : OP_TAGGED_FIRST, send->tag),
+                              send->length, send_id };
     request->out = (struct outgoing){
         .head = &request->head,
-        .head_size = sizeof request->head,
+        .head_size = whole ? sizeof request->head.tagged : sizeof request->head,
         .frame_size = to->link->stream_frame,
         .body = { send->data, send->pack },
         .length = send->length,
@@ -76,7 +79,7 @@ static OUTLINE skua_err start_send(const skua_send *send, struct request *reques
     return SKUA_OK;
 }
 
-skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
+FLATTEN skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
 {
     skua_ep *ep = to->ep;
     ep_enter(ep);
@@ -87,7 +90,7 @@ skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_
     return err;
 }
 
-skua_err skua_mq_isend(const skua_send *send, skua_req *req)
+FLATTEN skua_err skua_mq_isend(const skua_send *send, skua_req *req)
 {
     skua_ep *ep = send->to->ep;
     struct request *request = request_start(req, REQUEST_MOVING, send->done);
@@ -102,7 +105,7 @@ skua_err skua_mq_isend(const skua_send *send, skua_req *req)
     return err;
 }
 
-skua_err skua_mq_send(const skua_send *send)
+FLATTEN skua_err skua_mq_send(const skua_send *send)
 {
     skua_ep *ep = send->to->ep;
     if (unlikely(send->done))

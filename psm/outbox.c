@@ -46,6 +46,9 @@ static bool push(skua_epaddr *peer, struct outgoing *out)
 
 OUTLINE bool outbox_try(skua_epaddr *peer, struct outgoing *out)
 {
+    /* A caller that only ever sends should not have to poll for the queue to move. */
+    if (!peer->clear && !peer->error && outbox_flush(peer))
+        ep_wake(peer->ep);
     return peer->clear && push(peer, out);
 }
 

@@ -55,7 +55,7 @@ bool send_frame(skua_epaddr *peer, const void *head, size_t head_size, const str
 INLINE void *reserve_whole(struct ptl_link *link, size_t size)
 {
     size_t granted = size;
-    void *frame = link->ops->reserve(link, &granted);
+    void *frame = link_reserve(link, &granted);
     return likely(granted == size) ? frame : NULL;
 }
 

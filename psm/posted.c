@@ -18,21 +18,65 @@ void posted_fini(struct posted_queue *queue)
         index_delete(&queue->indexes);
 }
 
+/* NULL if out of memory. */
+static struct index *index_for(struct posted_queue *queue, const struct posted *receive)
+{
+    bool by_source = receive->key.source;
+    struct index **place = index_place(&queue->indexes, &receive->mask, by_source);
+    if (!*place)
+        *place = index_new(&receive->mask, by_source);
+    return *place;
+}
+
+static void enter(struct posted_queue *queue, struct index *index, struct posted *receive)
+{
+    receive->age_rank = queue->next_age_rank++;
+    index_add(index, &receive->node, &receive->key);
+    queue->indexed++;
+}
+
+OUTLINE FLATTEN void posted_add_indexed(struct posted_queue *queue, struct posted *receive)
+{
+    struct index *index = list_empty(&queue->line) ? index_for(queue, receive) : NULL;
+    if (index)
+        enter(queue, index, receive);
+    else
+        list_append(&queue->line, &receive->node.equals);
+}
+
 /* Stops early if memory runs out, which leaves the rest to be searched in line. */
 static OUTLINE FLATTEN void index_the_line(struct posted_queue *queue)
 {
     list_each (link, &queue->line) {
-        struct posted *receive = posted_of(link);
-        bool by_source = receive->key.source;
-        struct index **place = index_place(&queue->indexes, &receive->mask, by_source);
-        if (!*place)
-            *place = index_new(&receive->mask, by_source);
-        if (!*place)
+        struct index *index = index_for(queue, posted_of(link));
+        if (!index)
             return;
         list_remove(link);
-        receive->age_rank = queue->next_age_rank++;
-        index_add(*place, &receive->node, &receive->key);
-        queue->indexed++;
+        enter(queue, index, posted_of(link));
+    }
+}
+
+OUTLINE FLATTEN void posted_prefetch(const struct posted_queue *queue, skua_epaddr *source,
+                                     skua_tag tag)
+{
+    /* The rest of the request, and the part of the caller's own that comes before it. */
+    enum { LINES_BEFORE = 3, LINES_AFTER = 1 };
+    for (const struct index *index = queue->indexes; index; index = index->next) {
+        const char *node =
+            index->keys ? (const char *)index_guess(index, &(struct match_key){ source, tag })
+                        : NULL;
+        for (int line = -LINES_BEFORE; node && line <= LINES_AFTER; line++)
+            __builtin_prefetch(node + line * CACHE_LINE);
+    }
+}
+
+static void note_order(struct posted_queue *queue, const struct posted *taken)
+{
+    queue->leaps += taken->age_rank - queue->last_taken_rank + LONG_SEARCH > 2 * LONG_SEARCH;
+    queue->last_taken_rank = taken->age_rank;
+    if (!queue->indexed) {
+        queue->skip_line = queue->leaps > LONG_SEARCH;
+        queue->leaps = 0;
     }
 }
 
@@ -59,6 +103,7 @@ static struct posted *take_indexed(struct posted_queue *queue, const struct matc
     if (oldest) {
         index_take(oldest_index, oldest_place);
         queue->indexed--;
+        note_order(queue, oldest);
     }
     return oldest;
 }
@@ -76,8 +121,7 @@ static struct posted *take_in_line(struct posted_queue *queue, const struct matc
     return NULL;
 }
 
-OUTLINE FLATTEN struct posted *posted_search(struct posted_queue *queue, skua_epaddr *source,
-                                             skua_tag tag)
+struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag)
 {
     const struct match_key message = { source, tag };
     struct posted *receive = queue->indexed ? take_indexed(queue, &message) : NULL;

@@ -1,7 +1,8 @@
 /* Receives that wait for a message.
  *
  * They stand in a line, where a message that comes in order costs one compare. A long search moves
- * the whole line into indexes, one for each mask, so all that is indexed is older than the line. */
+ * the whole line into indexes, one for each mask, so all that is indexed is older than the line.
+ * While messages keep coming far out of order, receives go straight into the indexes. */
 #ifndef PSM_POSTED_H
 #define PSM_POSTED_H
 
@@ -18,13 +19,20 @@ struct posted_queue {
     struct list line;
     size_t indexed;
     struct index *indexes;
-    uint64_t next_age_rank;
+    uint64_t next_age_rank, last_taken_rank;
+    size_t leaps; /* Matches far from the one before, since the indexes were last empty. */
+    bool skip_line;
 };
 
 void posted_init(struct posted_queue *queue);
 void posted_fini(struct posted_queue *queue);
 void posted_remove(struct posted_queue *queue, struct posted *receive);
-struct posted *posted_search(struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
+/* Removes and returns the oldest receive that accepts the message, or NULL. */
+struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
+
+void posted_add_indexed(struct posted_queue *queue, struct posted *receive);
+/* Starts to fetch the receive that such a message will probably take, and what lies around it. */
+void posted_prefetch(const struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
 
 /* Moves the receives that name source, or all if it is NULL, to a list linked by node.equals. */
 void posted_extract(struct posted_queue *queue, const skua_epaddr *source, struct list *out);
@@ -53,22 +61,22 @@ INLINE void posted_add(struct posted_queue *queue, struct posted *receive, const
     receive->mask.low = match->mask.low;
     receive->mask.high = match->mask.high;
     receive->node.key = NULL;
-    list_append(&queue->line, &receive->node.equals);
+    if (unlikely(queue->skip_line))
+        posted_add_indexed(queue, receive);
+    else
+        list_append(&queue->line, &receive->node.equals);
 }
 
-/* Removes and returns the oldest receive that accepts the message, or NULL. */
-INLINE struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag)
+/* The oldest receive, if it accepts the message and one compare can tell. It is removed. */
+INLINE struct posted *posted_take_first(struct posted_queue *queue, const skua_epaddr *source,
+                                        skua_tag tag)
 {
-    if (likely(!queue->indexed)) {
-        if (list_empty(&queue->line))
-            return NULL;
-        struct posted *first = posted_of(queue->line.next);
-        if (likely(posted_accepts(first, source, tag))) {
-            list_remove(&first->node.equals);
-            return first;
-        }
-    }
-    return posted_search(queue, source, tag);
+    struct list *first = queue->line.next;
+    if (unlikely(queue->indexed || first == &queue->line ||
+                 !posted_accepts(posted_of(first), source, tag)))
+        return NULL;
+    list_remove(first);
+    return posted_of(first);
 }
 
 #endif

@@ -1,16 +1,14 @@
 /* Polling, and waiting: spin, then yield, then sleep. */
 #include "psm/transfer.h"
 #include <sched.h>
+#include <sys/resource.h>
 
 enum {
     POLLS_PER_CLOCK_READ = 8,
     MOST_SPINS = 1024,
-    YIELDS_PER_THOROUGH_POLL = 8,
+    CROWDED_YIELDS_PER_CHECK = 32,
     POLLS_PER_DEADLINE_CHECK = 64,
 };
-
-/* A yield that takes this long has let somebody else run. */
-#define CONTEXT_SWITCH USEC
 
 static void drain_tasks(skua_ep *ep)
 {
@@ -72,7 +70,7 @@ int progress(skua_ep *ep)
     int events = 0;
     ep->dispatching = true;
     for (struct port *port = ep->ports, *end = port + ep->port_count; port < end; port++)
-        events += port->ptl->ops->poll(port->ptl, thorough);
+        events += transport_poll(port->ptl, thorough);
     if (!list_empty(&ep->busy))
         events += serve_busy_peers(ep);
     if (ep->tasks) {
@@ -93,18 +91,25 @@ INLINE bool has_spun_enough(skua_ep *ep)
 {
     if (likely(++ep->idle_polls < atomic_load_explicit(&ep->spin_limit, memory_order_relaxed)))
         return false;
-    ep->thorough |= ep->idle_polls >= MOST_SPINS || ++ep->yields % YIELDS_PER_THOROUGH_POLL == 0;
+    /* After a spin that long, a system call will not be missed. */
+    ep->thorough |= ep->idle_polls >= MOST_SPINS;
     ep->idle_polls = 0;
     return true;
 }
 
-/* Spins less from now on if the core was wanted, and more if not. */
-static OUTLINE void yield(skua_ep *ep, nsec_t now)
+/* Stops spinning if the kernel has lately given our core to another, and spins longer if not. */
+static OUTLINE void yield(skua_ep *ep)
 {
+    static _Thread_local long switches;
     sched_yield();
-    bool was_wanted = clock_now() - now > CONTEXT_SWITCH;
     unsigned limit = atomic_load_explicit(&ep->spin_limit, memory_order_relaxed);
-    limit = was_wanted ? 1 : (unsigned)min_size(2UL * limit, MOST_SPINS);
+    unsigned yields = atomic_load_explicit(&ep->yields, memory_order_relaxed) + 1;
+    atomic_store_explicit(&ep->yields, yields, memory_order_relaxed);
+    struct rusage usage;
+    if ((limit == 1 && yields % CROWDED_YIELDS_PER_CHECK) || getrusage(RUSAGE_THREAD, &usage) < 0)
+        return;
+    limit = usage.ru_nivcsw != switches ? 1 : (unsigned)min_size(4UL * limit, MOST_SPINS);
+    switches = usage.ru_nivcsw;
     atomic_store_explicit(&ep->spin_limit, limit, memory_order_relaxed);
 }
 
@@ -115,7 +120,7 @@ INLINE void release_after_poll(skua_ep *ep)
         lock_give_way(&ep->lock);
 }
 
-int skua_poll(skua_ep *ep)
+FLATTEN int skua_poll(skua_ep *ep)
 {
     if (ep_enter(ep) && ep->dispatching) {
         lock_release(&ep->lock);
@@ -125,7 +130,7 @@ int skua_poll(skua_ep *ep)
     bool should_yield = !events && has_spun_enough(ep);
     release_after_poll(ep);
     if (unlikely(should_yield))
-        yield(ep, clock_now());
+        yield(ep);
     return events;
 }
 
@@ -152,13 +157,13 @@ static OUTLINE bool pause_wait(skua_ep *ep, struct wait *wait, bool idle)
         sleep_until(ep, wait->deadline);
     } else if (idle) {
         lock_release(&ep->lock);
-        yield(ep, now);
+        yield(ep);
         ep_enter(ep);
     }
     return true;
 }
 
-skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
+FLATTEN skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
 {
     if (unlikely(ep_enter(ep))) {
         lock_release(&ep->lock);

@@ -50,6 +50,7 @@ struct ptl_link {
     skua_epaddr *peer;
     uint32_t eager_limit;  /* Longer messages wait for their receive. At least PTL_MIN_FRAME. */
     uint32_t stream_frame; /* The best size of frame for a long run of bytes. */
+    bool wants_foresight;  /* Set by the engine: ptl_foresee would be worth its cost. */
 };
 
 /* Lets the peer reach one buffer. The bytes travel in frames, and only the PTL reads them. */
@@ -134,8 +135,6 @@ struct ptl_ops {
     void (*describe)(struct ptl *ptl, skua_fact_visitor *visit, void *context);
 };
 
-extern const struct ptl_ops ptl_self_ops;
-
 /* Every transport of this build, in the default order, then NULL. */
 extern const struct ptl_ops *const ptl_transports[];
 
@@ -156,6 +155,9 @@ bool ptl_accepted(struct ptl_link *link, uint64_t epid);
 /* Hands up one 8-byte-aligned frame, valid for the call, which may send on any link. Returns false
  * if the application now has what it waited for: the PTL may then leave the rest for later. */
 bool ptl_deliver(struct ptl_link *link, const void *frame, size_t size);
+
+/* Optional: shows a frame a few places before its turn, so that the engine can warm its caches. */
+void ptl_foresee(struct ptl_link *link, const void *frame, size_t size);
 
 /* The peer is gone, and all its frames have been delivered. Explain with fail() first. The engine
  * disconnects the link before this returns. */

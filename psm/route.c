@@ -5,13 +5,10 @@
 
 enum {
     SMALLEST_RANGE = 128 * KIB, /* Each further range ends four times as high. */
-    /* Transfers between trials: few while the contest is close, more each time the rival loses. */
-    LEAST_PATIENCE = 16,
-    MOST_PATIENCE = 512,
+    /* Messages between trials: few at first, so that a short job gains too. */
+    LEAST_PATIENCE = 24,
+    MOST_PATIENCE = 768,
 };
-
-/* The rival takes over only if it is clearly better. */
-static const float MARGIN = 0.92F;
 
 bool route_prepare(struct route **route)
 {
@@ -20,62 +17,45 @@ bool route_prepare(struct route **route)
     return *route;
 }
 
-static struct contest *contest_for(struct route *route, size_t size)
+static struct contest *contest_for(struct route *route, size_t length)
 {
     size_t range = 0;
-    for (size_t end = SMALLEST_RANGE; size > end && range < ROUTE_SIZES - 1; end *= 4)
+    for (size_t end = SMALLEST_RANGE; length > end && range < ROUTE_SIZES - 1; end *= 4)
         range++;
     return &route->contests[range];
 }
 
-static float median(const struct way_record *record)
+/* The least, because interrupts and cold caches only ever add. 0 if there is no sample. */
+static float cost_of(const struct costs *costs)
 {
-    float a = record->cost[0], b = record->cost[1], c = record->cost[2];
-    float low = a < b ? a : b, high = a < b ? b : a;
-    return c < low ? low : c > high ? high : c;
+    float least = costs->samples[0];
+    for (size_t i = 1; i < ROUTE_SAMPLES; i++)
+        if (costs->samples[i] > 0 && costs->samples[i] < least)
+            least = costs->samples[i];
+    return least;
 }
 
-enum bulk_way route_choose(struct route *route, size_t size)
+enum bulk_way route_choose(struct route *route, size_t length)
 {
-    struct contest *contest = contest_for(route, size);
-    /* A leader that has fallen behind the rival's old times loses the benefit of patience. */
-    bool slipping = median(&contest->rival) < MARGIN * median(&contest->leader);
-    unsigned wait = LEAST_PATIENCE + (slipping ? 0U : contest->patience);
-    bool trial = contest->since_trial >= wait;
-    contest->since_trial += !trial;
-    return contest->direct_leads != trial ? BULK_DIRECT : BULK_STREAM;
-}
-
-static void end_trial(struct contest *contest)
-{
-    contest->trial_samples = 0;
-    contest->since_trial = 0;
-    if (median(&contest->rival) >= MARGIN * median(&contest->leader)) {
-        contest->patience = (uint16_t)min_size(4U * contest->patience + 64, MOST_PATIENCE);
-        return;
+    struct contest *contest = contest_for(route, length);
+    if (++contest->since_trial <= LEAST_PATIENCE + contest->patience) {
+        float direct = cost_of(&contest->direct);
+        contest->direct_leads = direct > 0 && direct < 2 * cost_of(&contest->stream);
+        return contest->direct_leads ? BULK_DIRECT : BULK_STREAM;
     }
-    struct way_record winner = contest->rival;
-    contest->rival = contest->leader;
-    contest->leader = winner;
-    contest->direct_leads = !contest->direct_leads;
-    contest->patience = 0;
+    if (contest->since_trial == LEAST_PATIENCE + contest->patience + ROUTE_SAMPLES) {
+        contest->since_trial = 0;
+        contest->patience =
+            (unsigned)min_size(2 * (contest->patience + LEAST_PATIENCE), MOST_PATIENCE);
+    }
+    return contest->direct_leads ? BULK_STREAM : BULK_DIRECT;
 }
 
-void route_record(struct route *route, size_t size, enum bulk_way way, nsec_t started)
+void route_record(struct route *route, size_t length, enum bulk_way way, size_t size,
+                  nsec_t started)
 {
-    /* Transfers overlap, so each is charged only the time since the one before it. */
-    nsec_t now = clock_now();
-    nsec_t since = started > route->last_ended ? started : route->last_ended;
-    route->last_ended = now;
-    if (started == NEVER)
-        return;
-
-    struct contest *contest = contest_for(route, size);
-    bool is_rival = (way == BULK_DIRECT) != contest->direct_leads;
-    struct way_record *record = is_rival ? &contest->rival : &contest->leader;
-    record->cost[record->next] = (float)(now - since) / (float)size;
-    record->next = (uint8_t)((record->next + 1) % ROUTE_SAMPLES);
-    if (is_rival && contest->since_trial >= LEAST_PATIENCE &&
-        ++contest->trial_samples == ROUTE_SAMPLES)
-        end_trial(contest);
+    struct contest *contest = contest_for(route, length);
+    struct costs *costs = way == BULK_DIRECT ? &contest->direct : &contest->stream;
+    costs->samples[costs->next] = (float)(clock_now() - started + 1) / (float)size;
+    costs->next = (costs->next + 1) % ROUTE_SAMPLES;
 }

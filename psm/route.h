@@ -1,8 +1,8 @@
-/* Chooses how a peer's large messages travel, by timing them.
+/* Chooses how a peer's large messages travel, from what copying has cost lately.
  *
- * Two cores that share a cache stream fastest through it. Two that do not may do better to copy
- * half each, directly. Neither the topology nor the answer need stay the same, so the way that is
- * behind gets a short trial now and then. */
+ * A stream copies each byte twice, once on each core, through the cache. Direct access copies it
+ * once, in the kernel. The stream wins where the cores share a cache, and either may where they do
+ * not. That can change in mid-run, so the way that is behind gets a short trial now and then. */
 #ifndef PSM_ROUTE_H
 #define PSM_ROUTE_H
 
@@ -11,22 +11,21 @@
 
 enum { ROUTE_SIZES = 5, ROUTE_SAMPLES = 3 };
 
-struct way_record {
-    float cost[ROUTE_SAMPLES]; /* Of the latest transfers, in nanoseconds a byte. */
-    uint8_t next;
+/* The latest copies one way, in nanoseconds of our own time for each byte. */
+struct costs {
+    float samples[ROUTE_SAMPLES];
+    unsigned next;
 };
 
-/* For one range of sizes. */
+/* For one range of message sizes. */
 struct contest {
-    struct way_record leader, rival;
+    struct costs stream, direct;
+    unsigned since_trial, patience;
     bool direct_leads;
-    uint8_t trial_samples;
-    uint16_t since_trial, patience;
 };
 
 struct route {
     struct contest contests[ROUTE_SIZES];
-    nsec_t last_ended;
     /* Whether the peer is doing its share. */
     bool heard, sender_away;
     nsec_t heard_at;
@@ -34,8 +33,10 @@ struct route {
 
 /* Allocates *route if need be. Returns false if out of memory. */
 bool route_prepare(struct route **route);
-enum bulk_way route_choose(struct route *route, size_t size);
-/* A transfer has just ended. started is NEVER if its time says nothing about its way. */
-void route_record(struct route *route, size_t size, enum bulk_way way, nsec_t started);
+enum bulk_way route_choose(struct route *route, size_t length);
+
+/* A copy of size bytes, out of a message of this length, began at started and has just ended. */
+void route_record(struct route *route, size_t length, enum bulk_way way, size_t size,
+                  nsec_t started);
 
 #endif

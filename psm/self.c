@@ -1,6 +1,7 @@
 /* The transport from an endpoint to itself. Frames wait in a page until the next poll. */
+#include "psm/self.h"
+
 #include "psm/copy.h"
-#include "psm/ptl.h"
 #include <stdlib.h>
 
 enum { PAGE_BYTES = 128 * KIB, EAGER_LIMIT = 32 * KIB };
@@ -102,7 +103,7 @@ static bool has_frames(const struct self *self)
     return self->filling && self->filling->used;
 }
 
-static int self_poll(struct ptl *ptl, UNUSED bool thorough)
+int self_poll(struct ptl *ptl, UNUSED bool thorough)
 {
     return has_frames(self_of(ptl)) ? deliver_page(self_of(ptl)) : 0;
 }

@@ -113,7 +113,7 @@ static const struct row rows[] = {
       .offset = offsetof(struct settings, devices) },
     { .name = "SKUA_BULK",
       .initial = "auto",
-      .help = "How large messages are received: stream (in frames), direct (from memory to "
+      .help = "How large messages are received: stream (in frames only), direct (from memory to "
               "memory), or auto (whichever is measured to be faster).",
       .parse = parse_choice,
       .choices = bulk_words,

@@ -20,9 +20,7 @@ struct sink {
     size_t share;       /* Up to here the sender was asked. */
     bool keyed, may_read;
     bool active;
-    bool fair_sample; /* It went the way that was chosen. */
-    enum bulk_way way;
-    nsec_t started;
+    bool timed; /* One of its copies has gone into the route's evidence. */
     struct ptl_key their_key;
     size_t reading;
     struct ptl_op read_op;
@@ -127,7 +125,8 @@ void sink_start(struct request *request, uint64_t send_id, const struct ptl_key 
         .keyed = key,
         .read_op.done = on_read,
     };
-    if (key && !request->into.unpack && peer->link->ops->read && route_prepare(&peer->route)) {
+    if (key && !request->into.unpack && peer->link->ops->read && ep->settings.bulk != BULK_STREAM &&
+        route_prepare(&peer->route)) {
         sink->may_read = true;
         sink->their_key = *key;
         list_append(&peer->sinks, &sink->transfer.link);
@@ -139,21 +138,27 @@ void sink_start(struct request *request, uint64_t send_id, const struct ptl_key 
     }
 }
 
+static size_t wanted(const struct sink *sink)
+{
+    return sink->transfer.request->status.received;
+}
+
 static void activate(struct sink *sink)
 {
     skua_epaddr *peer = sink->transfer.peer;
-    enum bulk_way forced = peer->ep->settings.bulk;
+    enum bulk_way way = peer->ep->settings.bulk;
+    if (way == BULK_AUTO)
+        way = route_choose(peer->route, wanted(sink));
     sink->active = true;
-    sink->fair_sample = true;
-    sink->started = clock_now();
-    sink->way = forced == BULK_AUTO ? route_choose(peer->route, sink->back) : forced;
     if (peer->sinks.next == &sink->transfer.link)
-        peer->route->heard_at = sink->started;
+        peer->route->heard_at = clock_now();
 
-    size_t half = sink->back / 2 / CACHE_LINE * CACHE_LINE;
-    if (sink->way == BULK_STREAM)
-        ask(sink, sink->back);
-    else if (transfer_expose(&sink->transfer, sink->transfer.request->into.buffer, half,
+    /* A peer that has a message of ours to take is busy enough, so then we read it all. */
+    size_t half = wanted(sink) / 2 / CACHE_LINE * CACHE_LINE;
+    if (way == BULK_STREAM)
+        ask(sink, wanted(sink));
+    else if (!peer->open_sources &&
+             transfer_expose(&sink->transfer, sink->transfer.request->into.buffer, half,
                              PTL_WRITABLE))
         ask(sink, half);
 }
@@ -163,7 +168,7 @@ static void sinks_activate(skua_epaddr *peer)
     size_t count = 0, bytes = 0;
     list_each (link, &peer->sinks) {
         struct sink *sink = container_of(link, struct sink, transfer.link);
-        bytes += sink->transfer.request->status.received;
+        bytes += wanted(sink);
         if (++count > 2 && bytes > ACTIVE_BYTES)
             break;
         if (!sink->active)
@@ -179,9 +184,6 @@ static bool try_to_end(struct sink *sink)
     if (sink->keyed)
         sink_say_done(peer, sink->send_id, 0);
     bool was_active = sink->active;
-    if (was_active)
-        route_record(peer->route, sink->transfer.request->status.received, sink->way,
-                     sink->fair_sample ? sink->started : NEVER);
     end(&sink->transfer, SKUA_OK);
     if (was_active)
         sinks_activate(peer);
@@ -203,8 +205,14 @@ void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t 
     if (!sink || is_whole(sink))
         return;
     size -= sizeof *frame;
-    copy_to_user(&sink->transfer.request->into, sink->front, frame + 1,
-                 min_size(size, sink->back - sink->front));
+    size_t missing = min_size(size, sink->back - sink->front);
+    /* In mid-message, where the caches are as they will be for most of it. */
+    bool timing = sink->active && !sink->timed && sink->front + size >= wanted(sink) / 2;
+    nsec_t started = timing ? clock_now() : 0;
+    copy_to_user(&sink->transfer.request->into, sink->front, frame + 1, missing);
+    if (timing)
+        route_record(peer->route, wanted(sink), BULK_STREAM, missing, started);
+    sink->timed |= timing;
     sink->front += size;
     try_to_end(sink);
 }
@@ -248,12 +256,17 @@ static bool read_more(struct sink *sink)
     if (!sink->may_read || sink->reading || is_whole(sink))
         return false;
     if (sink->back > sink->share) {
+        size_t back = sink->back;
+        nsec_t started = clock_now();
         read_chunk(sink, sink->share, READ_CHUNK);
+        if (sink->may_read && !sink->timed)
+            route_record(sink->transfer.peer->route, wanted(sink), BULK_DIRECT,
+                         back - sink->back + sink->reading, started);
+        sink->timed = true;
         return true;
     }
     if (!sender_has_stalled(sink->transfer.peer))
         return false;
-    sink->fair_sample = false;
     read_chunk(sink, sink->front, RESCUE_CHUNK);
     return true;
 }

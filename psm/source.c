@@ -86,7 +86,7 @@ void source_offer(struct source *source)
         .first = { frame_tagged(OP_OFFER, transfer->request->status.tag), source->length,
                    transfer->id },
     };
-    if (!source->body.pack &&
+    if (!source->body.pack && transfer->peer->ep->settings.bulk != BULK_STREAM &&
         transfer_expose(transfer, source->body.data, source->length, PTL_READABLE)) {
         offer.first.tagged.head.flags = FRAME_HAS_KEY;
         offer.key = transfer->own_key;

@@ -1,6 +1,4 @@
-#include "psm/ptl.h"
-
-extern const struct ptl_ops ptl_am_ops;
+#include "psm/transports.h"
 
 const struct ptl_ops *const ptl_transports[] = { &ptl_self_ops, &ptl_am_ops, NULL };
 static_assert(COUNT_OF(ptl_transports) <= MAX_TRANSPORTS, "raise MAX_TRANSPORTS");

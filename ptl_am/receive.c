@@ -5,6 +5,7 @@
 
 enum {
     BATCH_FRAMES = 64,
+    SPIN_POLLS = 2,
     BATCH_BYTES = 128 * KIB,
     /* The sender may be waiting for the space of a frame this large. */
     LARGE_FRAME = 2 * KIB,
@@ -55,8 +56,17 @@ INLINE const void *frame_outside(const struct receiving *in, const struct slot *
     return offset <= SPARE_BYTES && size <= SPARE_BYTES - offset ? in->lane->spare + offset : NULL;
 }
 
+INLINE void foresee(struct link *link, const struct slot *slot, uint32_t received)
+{
+    enum { AHEAD = 3 };
+    uint64_t header =
+        slot < link->in.lane->slots + MOST_SLOTS - AHEAD ? peek(slot + AHEAD, received + AHEAD) : 0;
+    if (header && !(header & SLOT_OUTSIDE))
+        ptl_foresee(&link->base, slot[AHEAD].bytes, min_size(header & SLOT_SIZE_MASK, SLOT_BYTES));
+}
+
 /* Delivers a batch that starts with this header, and returns how many frames it had. */
-static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header)
+static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_t most)
 {
     struct receiving *in = &link->in;
     const struct slot *slot = in->slot;
@@ -69,6 +79,8 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header)
             frame = frame_outside(in, slot, size);
         else if (unlikely(size > SLOT_BYTES))
             frame = NULL;
+        if (unlikely(link->base.wants_foresight))
+            foresee(link, slot, received);
         /* The engine takes an empty frame for the garbage that it is. */
         bool wants_more = ptl_deliver(&link->base, frame, frame ? size : 0);
         received++;
@@ -80,7 +92,7 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header)
             bytes += size;
             wants_more &= bytes < BATCH_BYTES;
         }
-        header = wants_more && received - first < BATCH_FRAMES ? peek(slot, received) : 0;
+        header = wants_more && received - first < most ? peek(slot, received) : 0;
     } while (header);
     in->slot = slot;
     in->received = received;
@@ -88,17 +100,21 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header)
     return (int)(received - first);
 }
 
-INLINE int poll_lane(struct link *link)
+INLINE int poll_lane(struct link *link, uint32_t most)
 {
     uint64_t header = peek(link->in.slot, link->in.received);
-    return header ? read_lane(link, header) : 0;
+    if (!header)
+        return 0;
+    /* An answer is likely, and its line can cross while this frame is dealt with. */
+    prefetch_to_write(link->out.slot);
+    return read_lane(link, header, most);
 }
 
 void receiving_drain(struct link *link)
 {
     /* An honest sender has stopped, and a lane holds no more than this. */
     for (int frames = 0, batch = 1; batch && frames < MOST_SLOTS; frames += batch)
-        batch = poll_lane(link);
+        batch = poll_lane(link, BATCH_FRAMES);
 }
 
 /* ---- Which lanes are polled ---- */
@@ -162,7 +178,7 @@ void receiving_stop(struct link *link)
 
 static int poll_rung_lane(struct link *link)
 {
-    int frames = link->in.heat == HEAT_HOT ? 0 : poll_lane(link);
+    int frames = link->in.heat == HEAT_HOT ? 0 : poll_lane(link, BATCH_FRAMES);
     if (!frames)
         return 0;
     if (++link->in.rings >= RINGS_TO_HEAT && link->in.enrolled && link->shm->hot_count < MOST_HOT)
@@ -217,10 +233,13 @@ int shm_poll(struct ptl *ptl, bool thorough)
 {
     struct shm *shm = shm_of(ptl);
     int events = unlikely(thorough) ? look_around(shm) : 0;
+    /* A frame that ends a spin has only just come, and a look behind it would be a cache miss. */
+    uint32_t most = shm->idle_polls >= SPIN_POLLS ? 1 : BATCH_FRAMES;
     for (unsigned i = 0; i < shm->hot_count; i++)
-        events += poll_lane(shm->hot[i]);
+        events += poll_lane(shm->hot[i], most);
     if (unlikely(shm->unfinished | atomic_load_explicit(&shm->hub->rung, memory_order_relaxed)))
         events += answer_bell(shm);
+    shm->idle_polls = events || thorough ? 0 : shm->idle_polls + 1;
     return events;
 }
 

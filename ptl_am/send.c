@@ -7,6 +7,7 @@ enum {
     BLOCKS_PER_LANE = 8,
     /* Each look at another lane's block may be a cache miss. */
     BLOCKS_TO_SEARCH = 4,
+    SLOTS_TO_PREFETCH = 4,
 };
 
 void pool_init(struct shm *shm)
@@ -172,7 +173,10 @@ void *shm_reserve(struct ptl_link *base, size_t *size)
         if (likely(*size <= (size_t)(out->fill_end - out->fill)))
             return reserve_outside(out);
     }
-    return reserve_slowly(link_of(base), size);
+    size_t granted = *size;
+    void *frame = reserve_slowly(link_of(base), &granted);
+    *size = granted;
+    return frame;
 }
 
 /* At the last slot: doubles the lane if it has been too small, and returns the flag if not. */
@@ -214,6 +218,9 @@ void shm_commit(struct ptl_link *base, size_t size)
         out->fill += taken;
         out->fill_offset += (uint32_t)taken;
         *out->fill_busy_until = sent + 1;
+    } else {
+        /* Stores leave in order, so a burst would wait for its lines one by one. */
+        prefetch_to_write(slot + SLOTS_TO_PREFETCH);
     }
     out->sent = sent + 1;
     out->slot = slot + 1;

@@ -4,9 +4,10 @@
 
 #include "base/list.h"
 #include "ptl_am/layout.h"
+#include "ptl_am/ptl_am.h"
 #include <sys/types.h>
 
-enum { EAGER_LIMIT = 64 * KIB, STREAM_FRAME = 8 * KIB, MOST_HOT = 32 };
+enum { EAGER_LIMIT = 64 * KIB, STREAM_FRAME = 16 * KIB, MOST_HOT = 32 };
 
 /* A connected socket. It carries hellos and wake-ups, and its end tells that the peer is gone. */
 struct channel {
@@ -92,6 +93,7 @@ struct shm {
     struct ptl ptl; /* Its fd is an epoll of the listener and every channel. */
     struct hub *hub;
     uint64_t unfinished; /* Groups with a cold lane that a poll left frames in. */
+    unsigned idle_polls;
     unsigned hot_count;
     struct link *hot[MOST_HOT];
     struct list groups[BELL_BITS];
@@ -111,8 +113,6 @@ struct shm {
     uint64_t tokens;
     uint64_t turned_away, wakeups, attach_failures;
 };
-
-extern const struct ptl_ops ptl_am_ops;
 
 static inline struct shm *shm_of(struct ptl *ptl)
 {
@@ -150,8 +150,6 @@ void pool_init(struct shm *shm);
 void sending_start(struct link *link, struct lane *lane);
 /* Gives back the blocks that the peer has read, or all. Returns whether that was all of them. */
 bool sending_release_blocks(struct link *link, bool all);
-void *shm_reserve(struct ptl_link *base, size_t *size);
-void shm_commit(struct ptl_link *base, size_t size);
 
 /* receive.c */
 void receiving_start(struct link *link, struct lane *lane, struct hub *hub, bool enrolled);
@@ -160,7 +158,6 @@ void receiving_stop(struct link *link);
 void receiving_notice(struct link *link);
 /* Delivers all that the lane holds. */
 void receiving_drain(struct link *link);
-int shm_poll(struct ptl *ptl, bool thorough);
 nsec_t shm_arm(struct ptl *ptl);
 
 /* direct.c */

@@ -29,6 +29,7 @@ int pml_failure(skua_err err)
 static int enable(UNUSED bool enable)
 {
     requests_init();
+    waits_install();
     return OMPI_SUCCESS;
 }
 
@@ -97,8 +98,10 @@ static int finalize(void)
     opal_progress_unregister(pml_progress);
     pml_failure(skua_ep_close(pml.ep, CLOSE_TIMEOUT));
     mca_pml_base_bsend_fini();
-    if (pml.requests.size)
+    if (pml.requests.size) {
+        waits_uninstall();
         requests_fini();
+    }
     pml = (struct pml){ 0 };
     return OMPI_SUCCESS;
 }

@@ -39,15 +39,7 @@ INLINE int start(const struct operation *op, struct request *request)
 
 int recv_start(struct request *request)
 {
-    return start(&request->persistent, request);
-}
-
-INLINE struct request *new_receive(ompi_communicator_t *comm)
-{
-    skua_ep_lock(pml.ep);
-    struct request *request = request_new(comm, false);
-    skua_ep_unlock(pml.ep);
-    return request;
+    return start(request->persistent, request);
 }
 
 #define OPERATION (&(struct operation){ { buffer, count, type }, comm, rank, tag, 0 })
@@ -55,13 +47,13 @@ INLINE struct request *new_receive(ompi_communicator_t *comm)
 FLATTEN int pml_irecv(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
                       ompi_communicator_t *comm, ompi_request_t **handle)
 {
-    struct request *request = new_receive(comm);
+    struct request *request = request_new(comm, false);
     if (unlikely(!request))
         return OMPI_ERR_OUT_OF_RESOURCE;
     *handle = &request->mpi;
     int error = start(OPERATION, request);
     if (unlikely(error))
-        request->mpi.req_free(handle);
+        ompi_request_free(handle);
     return error;
 }
 
@@ -103,7 +95,7 @@ int pml_imrecv(void *buffer, size_t count, ompi_datatype_t *type, struct ompi_me
                ompi_request_t **handle)
 {
     ompi_communicator_t *comm = (*message)->comm;
-    struct request *request = new_receive(comm);
+    struct request *request = request_new(comm, false);
     if (!request)
         return OMPI_ERR_OUT_OF_RESOURCE;
     *handle = &request->mpi;

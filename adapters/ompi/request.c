@@ -1,26 +1,24 @@
 #include "adapters/ompi/request.h"
 
-static struct request *request_of(ompi_request_t *request)
-{
-    return container_of(request, struct request, mpi);
-}
-
 /* ---- Ending ---- */
 
-/* Without the endpoint locked, because the last reference to a communicator can run anything. */
-INLINE void recycle(struct request *request)
+static OUTLINE void forget_arguments(struct request *request)
+{
+    OBJ_RELEASE(request->persistent->layout.type);
+    free(request->persistent);
+    request->mpi.req_persistent = false;
+}
+
+void request_recycle(struct request *request)
 {
     ompi_communicator_t *comm = request->mpi.req_mpi_object.comm;
-    if (unlikely(request->mpi.req_persistent)) {
-        OBJ_RELEASE(request->persistent.layout.type);
-        request->mpi.req_persistent = false;
-    }
+    if (unlikely(request->mpi.req_persistent))
+        forget_arguments(request);
     OMPI_REQUEST_FINI(&request->mpi);
     request->mpi.req_complete_cb = NULL;
-    request->freed = false;
-    skua_ep_lock(pml.ep);
+    lock_pool();
     pool_put(&pml.requests, request);
-    skua_ep_unlock(pml.ep);
+    unlock_pool();
     OBJ_RELEASE(comm);
 }
 
@@ -35,7 +33,7 @@ FLATTEN int request_free(ompi_request_t **handle)
         skua_ep_unlock(pml.ep);
     }
     if (likely(!in_flight))
-        recycle(request);
+        request_recycle(request);
     return OMPI_SUCCESS;
 }
 
@@ -61,6 +59,8 @@ INLINE void complete(struct request *request)
         return;
     }
     request->in_flight = false;
+    if (unlikely(request->mpi.req_status.MPI_ERROR))
+        pml.has_failed = true;
     ompi_request_complete(&request->mpi, true);
 }
 
@@ -91,7 +91,7 @@ OUTLINE void requests_complete_postponed(void)
         ompi_request_complete_fn_t callback = request ? request->mpi.req_complete_cb : NULL;
         if (request) {
             pml.postponed = request->next_postponed;
-            request->in_flight = false;
+            request->in_flight = request->freed = false;
             request->mpi.req_complete_cb = NULL;
         }
         skua_ep_unlock(pml.ep);
@@ -100,20 +100,10 @@ OUTLINE void requests_complete_postponed(void)
         if (callback && callback(&request->mpi) != 0)
             continue;
         if (freed)
-            recycle(request);
+            request_recycle(request);
         else
             ompi_request_complete(&request->mpi, true);
     }
-}
-
-int request_finish(ompi_request_t *request, ompi_status_public_t *status)
-{
-    ompi_request_wait_completion(request);
-    if (status != MPI_STATUS_IGNORE)
-        OMPI_COPY_STATUS(status, request->req_status, false);
-    int error = request->req_status.MPI_ERROR;
-    ompi_request_free(&request);
-    return error;
 }
 
 /* MPI lets a send go on in spite of MPI_Cancel. */
@@ -140,14 +130,16 @@ void request_construct(struct request *request)
 
 int request_persist(const struct operation *operation, bool is_send, ompi_request_t **handle)
 {
-    skua_ep_lock(pml.ep);
-    struct request *request = request_new(operation->comm, is_send);
-    skua_ep_unlock(pml.ep);
-    if (!request)
+    struct operation *arguments = malloc(sizeof *arguments);
+    struct request *request = arguments ? request_new(operation->comm, is_send) : NULL;
+    if (!request) {
+        free(arguments);
         return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    *arguments = *operation;
     OMPI_REQUEST_INIT(&request->mpi, true);
     request->mpi.req_status = pml.sent.req_status;
-    request->persistent = *operation;
+    request->persistent = arguments;
     OBJ_RETAIN(operation->layout.type);
     *handle = &request->mpi;
     return OMPI_SUCCESS;

@@ -19,7 +19,7 @@ struct request {
     bool is_send;
     opal_convertor_t *convertor; /* While in flight, if the data is not contiguous. */
     skua_req skua;
-    struct operation persistent;
+    struct operation *persistent;
     struct request *next_postponed;
 };
 
@@ -27,6 +27,8 @@ void requests_init(void);
 void requests_fini(void);
 int pml_start(size_t count, ompi_request_t **requests);
 int request_free(ompi_request_t **request);
+/* Without the endpoint locked, because the last reference to a communicator can run anything. */
+void request_recycle(struct request *request);
 COLD void request_construct(struct request *request);
 skua_done request_on_done;
 void requests_complete_postponed(void);
@@ -34,13 +36,36 @@ void requests_complete_postponed(void);
 /* Returns OMPI_SUCCESS with an inactive persistent request, or an error. */
 int request_persist(const struct operation *operation, bool is_send, ompi_request_t **request);
 
+/* wait.c */
+void waits_install(void);
+void waits_uninstall(void);
 /* Waits for a request that the application never sees, and frees it. */
 int request_finish(ompi_request_t *request, ompi_status_public_t *status);
 
-/* With the endpoint locked. NULL if out of memory. */
+static inline struct request *request_of(ompi_request_t *request)
+{
+    return container_of(request, struct request, mpi);
+}
+
+/* Nothing but threads of the application ever touch the pool. */
+INLINE void lock_pool(void)
+{
+    if (unlikely(opal_using_threads()))
+        skua_ep_lock(pml.ep);
+}
+
+INLINE void unlock_pool(void)
+{
+    if (unlikely(opal_using_threads()))
+        skua_ep_unlock(pml.ep);
+}
+
+/* NULL if out of memory. */
 INLINE struct request *request_new(ompi_communicator_t *comm, bool is_send)
 {
+    lock_pool();
     struct request *request = pool_get(&pml.requests);
+    unlock_pool();
     if (unlikely(!request))
         return NULL;
     if (unlikely(!request->mpi.req_free))

@@ -107,14 +107,12 @@ static int start(const struct operation *op, struct request *request)
 
 int send_start(struct request *request)
 {
-    return start(&request->persistent, request);
+    return start(request->persistent, request);
 }
 
 static OUTLINE int isend_with_request(const struct operation *op, ompi_request_t **handle)
 {
-    skua_ep_lock(pml.ep);
     struct request *request = request_new(op->comm, true);
-    skua_ep_unlock(pml.ep);
     if (!request)
         return OMPI_ERR_OUT_OF_RESOURCE;
     *handle = &request->mpi;
@@ -137,8 +135,9 @@ FLATTEN int pml_isend(const void *buffer, size_t count, ompi_datatype_t *type, i
                       mca_pml_base_send_mode_t mode, ompi_communicator_t *comm,
                       ompi_request_t **request)
 {
-    /* Collectives, whose tags are negative, may hang a callback on the request. */
-    if (unlikely(tag < 0 || !sent_at_once(OPERATION)))
+    /* Collectives, whose tags are negative, may hang a callback on the request. That runs at once
+     * for a complete one, but threads that shared it would race. */
+    if (unlikely((tag < 0 && opal_using_threads()) || !sent_at_once(OPERATION)))
         return isend_with_request(OPERATION, request);
     *request = &pml.sent;
     return OMPI_SUCCESS;

@@ -1,0 +1,64 @@
+/* MPI_Wait and MPI_Waitall for one thread and plain requests, through Open MPI's own table of
+ * hooks. Each request is freed while later ones are still on their way. All else, errors included,
+ * goes to the functions that were there before. */
+#include "adapters/ompi/request.h"
+
+static ompi_request_fns_t general;
+
+/* Returns false, with the request untouched, if it is not for us. */
+INLINE bool wait_plainly(ompi_request_t **handle, ompi_status_public_t *status, bool set_error)
+{
+    ompi_request_t *request = *handle;
+    bool is_ours = request->req_free == request_free && !request->req_persistent;
+    if (!is_ours && request != &pml.sent)
+        return false;
+    for (unsigned polls = 1; !REQUEST_COMPLETE(request); polls++) {
+        if (unlikely(pml.has_failed))
+            return false;
+        pml_poll(polls);
+    }
+    if (unlikely(request->req_status.MPI_ERROR))
+        return false;
+    if (status != MPI_STATUS_IGNORE)
+        OMPI_COPY_STATUS(status, request->req_status, set_error);
+    *handle = MPI_REQUEST_NULL;
+    if (is_ours)
+        request_recycle(request_of(request));
+    return true;
+}
+
+static FLATTEN int wait_one(ompi_request_t **request, ompi_status_public_t *status)
+{
+    return likely(wait_plainly(request, status, false)) ? OMPI_SUCCESS
+                                                        : general.req_wait(request, status);
+}
+
+static FLATTEN int wait_all(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    for (; count && wait_plainly(requests, statuses, true); count--, requests++)
+        if (statuses != MPI_STATUSES_IGNORE)
+            statuses++;
+    return count ? general.req_wait_all(count, requests, statuses) : OMPI_SUCCESS;
+}
+
+void waits_install(void)
+{
+    general = ompi_request_functions;
+    if (opal_using_threads())
+        return;
+    ompi_request_functions.req_wait = wait_one;
+    ompi_request_functions.req_wait_all = wait_all;
+}
+
+void waits_uninstall(void)
+{
+    ompi_request_functions = general;
+}
+
+int request_finish(ompi_request_t *request, ompi_status_public_t *status)
+{
+    int error = ompi_request_wait(&request, status);
+    if (error)
+        ompi_request_free(&request);
+    return error;
+}
