@@ -42,7 +42,7 @@ static bool needs_network(const skua_ep *ep)
     return true;
 }
 
-/* A network transport that nobody named is tried, and left out if it fails. */
+/* A network transport that nobody named is left out if it fails, unless a setting is to blame. */
 static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
 {
     const struct device_list *devices = &ep->settings.devices;
@@ -54,7 +54,7 @@ static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
         skua_err err = ops->open(&params, &opened[i]);
         if (err)
             opened[i] = NULL;
-        if (err && (devices->named || !network))
+        if (err && (devices->named || !network || err == SKUA_ERR_ARGUMENT))
             return fail(err, "cannot open transport %s: %s", ops->name, explanation());
     }
     return SKUA_OK;

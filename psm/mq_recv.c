@@ -47,35 +47,35 @@ static void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes, size_
     }
 }
 
-INLINE bool receive_whole(skua_ep *ep, struct request *request, const void *bytes, size_t length)
-{
-    copy_to_user(&request->into, 0, bytes, length);
-    request_complete_now(request);
-    return !posted_is_empty(&ep->posted);
-}
-
-static OUTLINE FLATTEN bool on_tagged_out_of_turn(skua_epaddr *peer, skua_tag tag,
-                                                  const void *bytes, size_t length)
+static OUTLINE FLATTEN bool on_tagged_in_general(skua_epaddr *peer, skua_tag tag, const void *bytes,
+                                                 size_t length)
 {
     struct request *request = match_arrival(peer, tag, length);
-    if (request)
-        return receive_whole(peer->ep, request, bytes, length);
-    keep_whole(peer, tag, bytes, length);
-    return true;
+    if (!request) {
+        keep_whole(peer, tag, bytes, length);
+        return true;
+    }
+    copy_to_user(&request->into, 0, bytes, length);
+    request_complete_now(request);
+    return !posted_is_empty(&peer->ep->posted);
 }
 
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
 {
-    skua_ep *ep = peer->ep;
+    struct posted_queue *queue = &peer->ep->posted;
     skua_tag tag = frame_tag(frame);
     size_t length = size - sizeof *frame;
     count_message(peer, EAGER_RECEIVED, length);
-    struct posted *first = posted_take_first(&ep->posted, peer, tag);
-    if (unlikely(!first))
-        return on_tagged_out_of_turn(peer, tag, frame + 1, length);
-    struct request *request = request_of(first);
-    status_set(&request->status, peer, tag, length, request->into.capacity);
-    return receive_whole(ep, request, frame + 1, length);
+    struct posted *first = posted_first(queue, peer, tag);
+    struct request *request = first ? request_of(first) : NULL;
+    if (unlikely(!request || length > request->into.capacity || request->into.unpack))
+        return on_tagged_in_general(peer, tag, frame + 1, length);
+
+    list_remove(&first->node.equals);
+    status_set(&request->status, peer, tag, length, length);
+    copy_bytes(request->into.buffer, frame + 1, length);
+    request_complete_now(request);
+    return !list_empty(&queue->line);
 }
 
 static void store_in_request(const struct inbound *inbound, const void *bytes, size_t size)
@@ -243,11 +243,10 @@ INLINE skua_err post_receive(skua_ep *ep, const skua_recv *recv, skua_req *req)
     return err;
 }
 
-/* By value, so that an inlined caller's description need not live in memory. */
-static OUTLINE FLATTEN skua_err irecv_in_general(skua_ep *ep, skua_recv recv, skua_req *req)
+static OUTLINE FLATTEN skua_err irecv_in_general(skua_ep *ep, const skua_recv *recv, skua_req *req)
 {
     ep_enter(ep);
-    skua_err err = post_receive(ep, &recv, req);
+    skua_err err = post_receive(ep, recv, req);
     ep_leave(ep);
     return err;
 }
@@ -257,15 +256,24 @@ FLATTEN skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req
     unsigned depth = lock_acquire_quickly(&ep->lock);
     if (likely(depth)) {
         const skua_epaddr *source = recv->match.source;
-        bool plain =
-            list_empty(&ep->unexpected.line) && (!source || (source->ep == ep && !source->error));
-        if (likely(plain))
+        if (likely(list_empty(&ep->unexpected.line) &&
+                   (!source || (source->ep == ep && !source->error)))) {
             posted_add(&ep->posted, &start_receive(recv, req)->posted, &recv->match);
-        lock_release_quickly(&ep->lock, depth);
-        if (likely(plain))
+            lock_release_quickly(&ep->lock, depth);
             return SKUA_OK;
+        }
+        lock_release_quickly(&ep->lock, depth);
     }
-    return irecv_in_general(ep, *recv, req);
+    /* A copy, field by field, so that an inlined caller's need not live in memory. */
+    const skua_match *match = &recv->match;
+    const skua_recv copy = { { match->source,
+                               { match->tag.low, match->tag.high },
+                               { match->mask.low, match->mask.high } },
+                             recv->buffer,
+                             recv->capacity,
+                             recv->unpack,
+                             recv->done };
+    return irecv_in_general(ep, &copy, req);
 }
 
 skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status)
@@ -273,8 +281,9 @@ skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status)
     if (unlikely(recv->done))
         return fail(SKUA_ERR_ARGUMENT, "a blocking receive takes no callback");
     skua_req req;
-    skua_err err = ep_enter(ep) ? cannot_wait() : post_receive(ep, recv, &req);
-    ep_leave(ep);
+    bool held = ep_enter(ep);
+    lock_release(&ep->lock);
+    skua_err err = held ? cannot_wait() : skua_mq_irecv(ep, recv, &req);
     if (unlikely(err)) {
         if (status)
             *status = (skua_status){ .peer = recv->match.source, .error = err };

@@ -67,15 +67,14 @@ INLINE void posted_add(struct posted_queue *queue, struct posted *receive, const
         list_append(&queue->line, &receive->node.equals);
 }
 
-/* The oldest receive, if it accepts the message and one compare can tell. It is removed. */
-INLINE struct posted *posted_take_first(struct posted_queue *queue, const skua_epaddr *source,
-                                        skua_tag tag)
+/* The oldest receive, if it accepts the message and one compare can tell. It is in the line. */
+INLINE struct posted *posted_first(struct posted_queue *queue, const skua_epaddr *source,
+                                   skua_tag tag)
 {
     struct list *first = queue->line.next;
     if (unlikely(queue->indexed || first == &queue->line ||
                  !posted_accepts(posted_of(first), source, tag)))
         return NULL;
-    list_remove(first);
     return posted_of(first);
 }
 

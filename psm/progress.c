@@ -10,6 +10,10 @@ enum {
     POLLS_PER_DEADLINE_CHECK = 64,
 };
 
+/* A neighbour that keeps the core this long is not waiting as we are, and yielding to it at every
+ * message would cost a time slice each. Beside such a turn a full spin costs nothing. */
+#define LONG_TURN MSEC
+
 static void drain_tasks(skua_ep *ep)
 {
     for (struct task *task; (task = ep->tasks);) {
@@ -101,7 +105,14 @@ INLINE bool has_spun_enough(skua_ep *ep)
 static OUTLINE void yield(skua_ep *ep)
 {
     static _Thread_local long switches;
+    static _Thread_local nsec_t last_return;
     sched_yield();
+    nsec_t now = clock_now(), away = now - last_return;
+    last_return = now;
+    if (away > LONG_TURN) {
+        atomic_store_explicit(&ep->spin_limit, MOST_SPINS, memory_order_relaxed);
+        return;
+    }
     unsigned limit = atomic_load_explicit(&ep->spin_limit, memory_order_relaxed);
     unsigned yields = atomic_load_explicit(&ep->yields, memory_order_relaxed) + 1;
     atomic_store_explicit(&ep->yields, yields, memory_order_relaxed);

@@ -16,7 +16,7 @@ static bool is_complete(void *req)
     return skua_mq_test(req);
 }
 
-skua_err skua_mq_wait(skua_ep *ep, skua_req *req, uint64_t timeout)
+static OUTLINE skua_err wait_in_general(skua_ep *ep, skua_req *req, uint64_t timeout)
 {
     skua_err err = skua_mq_test(req) ? SKUA_OK : skua_wait(ep, is_complete, req, timeout);
     if (err || likely(!req->status.error))
@@ -25,4 +25,9 @@ skua_err skua_mq_wait(skua_ep *ep, skua_req *req, uint64_t timeout)
         return fail(SKUA_ERR_TRUNCATED, "a message of %zu bytes met a buffer of %zu",
                     req->status.length, req->status.received);
     return fail(req->status.error, "%s", skua_strerror(req->status.error));
+}
+
+skua_err skua_mq_wait(skua_ep *ep, skua_req *req, uint64_t timeout)
+{
+    return skua_mq_test(req) && !req->status.error ? SKUA_OK : wait_in_general(ep, req, timeout);
 }

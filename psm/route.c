@@ -10,6 +10,9 @@ enum {
     MOST_PATIENCE = 768,
 };
 
+/* A stream's second copy is the sender's, and costs a little more than the one that we can time. */
+static const float STREAM_WEIGHT = 2.5F;
+
 bool route_prepare(struct route **route)
 {
     if (!*route)
@@ -40,7 +43,7 @@ enum bulk_way route_choose(struct route *route, size_t length)
     struct contest *contest = contest_for(route, length);
     if (++contest->since_trial <= LEAST_PATIENCE + contest->patience) {
         float direct = cost_of(&contest->direct);
-        contest->direct_leads = direct > 0 && direct < 2 * cost_of(&contest->stream);
+        contest->direct_leads = direct > 0 && direct < STREAM_WEIGHT * cost_of(&contest->stream);
         return contest->direct_leads ? BULK_DIRECT : BULK_STREAM;
     }
     if (contest->since_trial == LEAST_PATIENCE + contest->patience + ROUTE_SAMPLES) {

@@ -147,19 +147,19 @@ static void activate(struct sink *sink)
 {
     skua_epaddr *peer = sink->transfer.peer;
     enum bulk_way way = peer->ep->settings.bulk;
+    /* A peer that has a message of ours to take is busy enough without writing half of this one. */
+    bool alone = way == BULK_AUTO && peer->open_sources;
     if (way == BULK_AUTO)
         way = route_choose(peer->route, wanted(sink));
     sink->active = true;
     if (peer->sinks.next == &sink->transfer.link)
         peer->route->heard_at = clock_now();
 
-    /* A peer that has a message of ours to take is busy enough, so then we read it all. */
     size_t half = wanted(sink) / 2 / CACHE_LINE * CACHE_LINE;
     if (way == BULK_STREAM)
         ask(sink, wanted(sink));
-    else if (!peer->open_sources &&
-             transfer_expose(&sink->transfer, sink->transfer.request->into.buffer, half,
-                             PTL_WRITABLE))
+    else if (!alone && transfer_expose(&sink->transfer, sink->transfer.request->into.buffer, half,
+                                       PTL_WRITABLE))
         ask(sink, half);
 }
 

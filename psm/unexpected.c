@@ -128,12 +128,7 @@ skua_message *unexpected_find(struct unexpected_queue *queue, const skua_match *
     if (list_empty(&queue->line))
         return NULL;
     skua_message *first = message_of(queue->line.next);
-    if (matches(first, match))
-        return first;
-    /* A copy, so that an inlined caller's need not live in memory. */
-    return search(queue, &(skua_match){ match->source,
-                                        { match->tag.low, match->tag.high },
-                                        { match->mask.low, match->mask.high } });
+    return matches(first, match) ? first : search(queue, match);
 }
 
 static OUTLINE void unindex_message(struct unexpected_queue *queue, skua_message *message)

@@ -18,9 +18,10 @@ INLINE size_t layout_size(const struct layout *layout)
 
 INLINE bool layout_is_contiguous(const struct layout *layout)
 {
-    unsigned flags = layout->type->super.flags;
-    return likely(flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && flags & OPAL_DATATYPE_FLAG_NO_GAPS) ||
-           (flags & OPAL_DATATYPE_FLAG_CONTIGUOUS && layout->count == 1) || !layout_size(layout);
+    const unsigned flags = layout->type->super.flags;
+    const unsigned dense = OPAL_DATATYPE_FLAG_CONTIGUOUS | OPAL_DATATYPE_FLAG_NO_GAPS;
+    return likely((flags & dense) == dense) || !layout_size(layout) ||
+           (layout->count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS);
 }
 
 /* Of a contiguous layout. The buffer may be MPI_BOTTOM, which is NULL. */

@@ -7,6 +7,7 @@ static OUTLINE void forget_arguments(struct request *request)
     OBJ_RELEASE(request->persistent->layout.type);
     free(request->persistent);
     request->mpi.req_persistent = false;
+    request->mpi.req_complete_cb = NULL;
 }
 
 void request_recycle(struct request *request)
@@ -15,7 +16,6 @@ void request_recycle(struct request *request)
     if (unlikely(request->mpi.req_persistent))
         forget_arguments(request);
     OMPI_REQUEST_FINI(&request->mpi);
-    request->mpi.req_complete_cb = NULL;
     lock_pool();
     pool_put(&pml.requests, request);
     unlock_pool();
@@ -64,12 +64,26 @@ INLINE void complete(struct request *request)
     ompi_request_complete(&request->mpi, true);
 }
 
-FLATTEN void request_on_done(skua_req *req)
+static OUTLINE void on_done_in_general(struct request *request)
+{
+    pml_status(&request->mpi.req_status, &request->skua.status);
+    request->mpi.req_status.MPI_ERROR = mpi_error(request->skua.status.error);
+    complete(request);
+}
+
+void request_on_done(skua_req *req)
 {
     struct request *request = container_of(req, struct request, skua);
+    if (unlikely(req->status.error || request->convertor || request->freed ||
+                 request->mpi.req_complete_cb || request->mpi.req_complete != REQUEST_PENDING ||
+                 opal_using_threads())) {
+        on_done_in_general(request);
+        return;
+    }
     pml_status(&request->mpi.req_status, &req->status);
-    request->mpi.req_status.MPI_ERROR = mpi_error(req->status.error);
-    complete(request);
+    request->mpi.req_status.MPI_ERROR = MPI_SUCCESS;
+    request->in_flight = false;
+    request->mpi.req_complete = REQUEST_COMPLETED;
 }
 
 void request_end_unstarted(struct request *request, int error)

@@ -6,12 +6,12 @@ row native am-rate:8 M/s 4 "Native AM rate, 8 B"
 row native tag-rate:8 M/s 2.5 "Native tagged rate, 8 B"
 
 skua_bench() {
-    local row
+    local row json
     for row; do
-        limited "$BUILD/bin/mpspawn" -n 2 --bind-to none bench/pin \
-            "$BUILD/bin/skua-bench" --json --time "$MS" --sizes "${row#*:}" "${row%:*}" |
-            jq -r '.results[] | "\(.test):\(.size) \(.ns) \(.floor_ns) \(.line_ns | join(" "))"' ||
-            return
+        # Not a pipe: jq takes a core for tens of milliseconds as it starts.
+        json=$(limited "$BUILD/bin/mpspawn" -n 2 --bind-to none bench/pin \
+            "$BUILD/bin/skua-bench" --json --time "$MS" --sizes "${row#*:}" "${row%:*}") || return
+        jq -r '.results[] | "\(.test):\(.size) \(.ns) \(.floor_ns) \(.line_ns | join(" "))"' <<< "$json"
     done
 }
 
