@@ -297,7 +297,7 @@ skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status
 
 /** Probes, and takes the message out of matching. It must go to skua_mq_irecv_claimed. */
 skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
-                       skua_message **message);
+                       skua_message **claimed);
 
 /** Receives a claimed message; recv->match is not used. A capacity of 0 discards it. */
 skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,

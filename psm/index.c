@@ -17,7 +17,7 @@ struct index **index_place(struct index **list, const skua_tag *mask, bool by_so
 COLD struct index *index_new(const skua_tag *mask, bool by_source)
 {
     struct index *index = malloc(sizeof *index);
-    struct index_node **buckets = calloc(FIRST_BUCKETS, sizeof *buckets);
+    struct index_node **buckets = calloc(FIRST_BUCKETS, sizeof(struct index_node *));
     if (!index || !buckets) {
         free(index);
         free(buckets);
@@ -63,7 +63,7 @@ INLINE struct index_node **seek(const struct index *index, const struct match_ke
 static COLD void grow(struct index *index)
 {
     size_t count = (index->last_bucket + 1) * GROWTH;
-    struct index_node **buckets = calloc(count, sizeof *buckets);
+    struct index_node **buckets = calloc(count, sizeof(struct index_node *));
     if (!buckets)
         return;
     for (size_t i = 0; i <= index->last_bucket; i++) {

@@ -118,6 +118,7 @@ OUTLINE bool lock_acquire_slowly(struct lock *lock)
         seat_set_depth(hold, seat_depth(hold) + 1);
         return true;
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes &lock->holder for NULL. */
     struct seat *seat = lock->bias;
     if (seat && seat_is_mine(seat)) {
         seat_enter(seat);

@@ -49,6 +49,7 @@ INLINE void publish_consumed(struct link *link, uint32_t received)
 /* NULL if the slot points outside the shared memory. */
 INLINE const void *frame_outside(const struct receiving *in, const struct slot *slot, size_t size)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes slot->bytes for NULL. */
     size_t offset = *(const volatile uint32_t *)&slot->offset & ~(size_t)(CACHE_LINE - 1);
     if (likely(offset + size <= sizeof in->hub->blocks))
         return in->hub->blocks + offset;

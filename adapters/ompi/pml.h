@@ -105,11 +105,11 @@ int send_start(struct request *request);
 int pml_recv(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
              ompi_communicator_t *comm, ompi_status_public_t *status);
 int pml_irecv(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
-              ompi_communicator_t *comm, ompi_request_t **request);
+              ompi_communicator_t *comm, ompi_request_t **handle);
 int pml_irecv_init(void *buffer, size_t count, ompi_datatype_t *type, int rank, int tag,
                    ompi_communicator_t *comm, ompi_request_t **request);
 int pml_imrecv(void *buffer, size_t count, ompi_datatype_t *type, struct ompi_message_t **message,
-               ompi_request_t **request);
+               ompi_request_t **handle);
 int pml_mrecv(void *buffer, size_t count, ompi_datatype_t *type, struct ompi_message_t **message,
               ompi_status_public_t *status);
 int recv_start(struct request *request);

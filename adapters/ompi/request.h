@@ -26,7 +26,7 @@ struct request {
 void requests_init(void);
 void requests_fini(void);
 int pml_start(size_t count, ompi_request_t **requests);
-int request_free(ompi_request_t **request);
+int request_free(ompi_request_t **handle);
 /* Without the endpoint locked, because the last reference to a communicator can run anything. */
 void request_recycle(struct request *request);
 COLD void request_construct(struct request *request);
@@ -34,7 +34,7 @@ skua_done request_on_done;
 void requests_complete_postponed(void);
 
 /* Returns OMPI_SUCCESS with an inactive persistent request, or an error. */
-int request_persist(const struct operation *operation, bool is_send, ompi_request_t **request);
+int request_persist(const struct operation *operation, bool is_send, ompi_request_t **handle);
 
 /* wait.c */
 void waits_install(void);
