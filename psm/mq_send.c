@@ -33,6 +33,13 @@ static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
         request_complete(peer->ep, request, err);
 }
 
+/* Equal pieces, so that the receiver can start on the first as early as may be. */
+static uint32_t piece_size(size_t length, uint32_t most)
+{
+    size_t pieces = length / (most - sizeof(struct frame_first)) + 1;
+    return (uint32_t)min_size(most, max_size(length / pieces + CACHE_LINE, PTL_MIN_FRAME));
+}
+
 static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
 {
     skua_epaddr *to = send->to;
@@ -44,7 +51,7 @@ static void send_eagerly(const skua_send *send, struct request *request, uint64_
     request->out = (struct outgoing){
         .head = &request->head,
         .head_size = whole ? sizeof request->head.tagged : sizeof request->head,
-        .frame_size = to->link->stream_frame,
+        .frame_size = piece_size(send->length, to->link->stream_frame),
         .body = { send->data, send->pack },
         .length = send->length,
         .sent = eager_sent,

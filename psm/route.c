@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    SMALLEST_RANGE = 128 * KIB, /* Each further range ends four times as high. */
+    SMALLEST_RANGE = 512 * KIB, /* Each further range ends four times as high. */
     /* Messages between trials: few at first, so that a short job gains too. */
     LEAST_PATIENCE = 24,
     MOST_PATIENCE = 768,

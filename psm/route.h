@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "psm/settings.h"
 
-enum { ROUTE_SIZES = 5, ROUTE_SAMPLES = 3 };
+enum { ROUTE_SIZES = 4, ROUTE_SAMPLES = 3 };
 
 /* The latest copies one way, in nanoseconds of our own time for each byte. */
 struct costs {

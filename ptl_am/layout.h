@@ -16,7 +16,7 @@ enum {
     FIRST_SLOTS = 4 * KIB / CACHE_LINE - LANE_HEAD_LINES,
     MOST_SLOTS = 64 * KIB / CACHE_LINE - LANE_HEAD_LINES,
     SPARE_BYTES = 4 * KIB,
-    BLOCK_BYTES = 32 * KIB,
+    BLOCK_BYTES = 32 * KIB + 2 * CACHE_LINE, /* Round sizes fit, with their headers. */
     BLOCKS = 48,
     GATES = 8,
     BELL_BITS = 64,

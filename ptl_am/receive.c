@@ -5,6 +5,7 @@
 
 enum {
     BATCH_FRAMES = 64,
+    SHORT_FRAME = 2 * CACHE_LINE,
     SPIN_POLLS = 2,
     BATCH_BYTES = 128 * KIB,
     /* The sender may be waiting for the space of a frame this large. */
@@ -73,13 +74,18 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
     const struct slot *slot = in->slot;
     uint32_t first = in->received, received = first;
     size_t bytes = 0;
+    in->likely_next = NULL;
     do {
         size_t size = header & SLOT_SIZE_MASK;
         const void *frame = slot->bytes;
-        if (header & SLOT_OUTSIDE)
+        if (header & SLOT_OUTSIDE) {
             frame = frame_outside(in, slot, size);
-        else if (unlikely(size > SLOT_BYTES))
+            in->likely_next = frame && size <= SHORT_FRAME
+                                  ? (const char *)frame + round_up(size, CACHE_LINE)
+                                  : NULL;
+        } else if (unlikely(size > SLOT_BYTES)) {
             frame = NULL;
+        }
         if (unlikely(link->base.wants_foresight))
             foresee(link, slot, received);
         /* The engine takes an empty frame for the garbage that it is. */
@@ -104,10 +110,16 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
 INLINE int poll_lane(struct link *link, uint32_t most)
 {
     uint64_t header = peek(link->in.slot, link->in.received);
-    if (!header)
+    if (!header) {
+        /* Watching these too lets them cross with their slot, instead of after it. */
+        for (size_t at = 0; link->in.likely_next && at < SHORT_FRAME; at += CACHE_LINE)
+            __builtin_prefetch(link->in.likely_next + at);
         return 0;
-    /* An answer is likely, and its line can cross while this frame is dealt with. */
+    }
+    /* An answer is likely, and its lines can cross while this frame is dealt with. */
     prefetch_to_write(link->out.slot);
+    for (size_t at = 0; link->out.flags && link->out.fill && at < SHORT_FRAME; at += CACHE_LINE)
+        prefetch_to_write(link->out.fill + at);
     return read_lane(link, header, most);
 }
 

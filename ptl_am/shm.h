@@ -7,7 +7,7 @@
 #include "ptl_am/ptl_am.h"
 #include <sys/types.h>
 
-enum { EAGER_LIMIT = 64 * KIB, STREAM_FRAME = 16 * KIB, MOST_HOT = 32 };
+enum { EAGER_LIMIT = 128 * KIB, STREAM_FRAME = BLOCK_BYTES / 2, MOST_HOT = 32 };
 
 /* A connected socket. It carries hellos and wake-ups, and its end tells that the peer is gone. */
 struct channel {
@@ -55,7 +55,8 @@ struct receiving {
     const struct slot *slot;
     uint32_t received;
     uint32_t received_at_sweep;
-    struct lane *lane; /* NULL until the peer's hello. */
+    const char *likely_next; /* After a short frame outside its slot: where the next would be. */
+    struct lane *lane;       /* NULL until the peer's hello. */
     struct hub *hub;
     bool enrolled; /* Heavy fences work between the two of us. */
     enum heat heat;
