@@ -12,7 +12,7 @@ LEFT_OUT += "the Open MPI component (needs Open MPI 4.1's headers: libopenmpi-de
 endif
 
 # Open MPI's inline free lists use the 16-byte compare-and-swap that it was itself built with.
-$(PML_OBJECTS): INCLUDES := $(OMPI_INCLUDES) $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
+$(PML_OBJECTS): INCLUDES = $(OMPI_INCLUDES) $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
 $(PML): LIBS = $(shell pkg-config --libs ompi-c)
 $(PML): $(PML_OBJECTS) $(ENGINE) adapters/ompi/pml.map
 	$(link-library)
