@@ -10,8 +10,8 @@ enum {
     MOST_PATIENCE = 768,
 };
 
-/* A stream's second copy is the sender's, and costs a little more than the one that we can time. */
-static const float STREAM_WEIGHT = 2.5F;
+/* A stream's second copy is the sender's, and costs up to twice the one that we can time. */
+static const float STREAM_WEIGHT = 3.0F;
 
 bool route_prepare(struct route **route)
 {
