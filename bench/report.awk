@@ -118,7 +118,7 @@ function report_targets(state,    i, row, goal, result, shown) {
             continue
         if (!shown++)
             print_heading("Cores " state, "Target")
-        goal = state == "far" ? 1 : target[row]
+        goal = state == "far" && (target[row] == "floor" || target[row] > 1) ? 1 : target[row]
         result = verdict(goal)
         print_comparison(title[row], row, sprintf("%-5s %s%s", goal == "floor" ? goal : goal "x",
             result, result && fewest < ENOUGH ? "?" : ""))
