@@ -125,11 +125,11 @@ void channel_close(struct shm *shm, struct channel **channel)
     *channel = NULL;
 }
 
-/* If it fails, earlier bytes are still unread or the peer is gone; either is enough. */
-void channel_poke(struct link *link)
+bool channel_poke(struct link *link)
 {
     if (link->state != LINK_OPEN || !link->channel)
-        return;
+        return false;
     link->shm->wakeups++;
-    syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+    long sent = syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+    return sent > 0 || errno == EAGAIN;
 }

@@ -64,7 +64,7 @@ static_assert(offsetof(struct lane, slots) == LANE_HEAD_LINES * CACHE_LINE &&
 
 struct hub {
     _Atomic uint64_t rung;   /* Each bit stands for a group of lanes that lead here. */
-    _Atomic uint32_t asleep; /* Whoever rings must also write to the socket. */
+    _Atomic uint32_t asleep; /* Unless 0, names a sleep: whoever rings must also poke. */
     _Alignas(4 * KIB) unsigned char blocks[BLOCKS * BLOCK_BYTES];
 };
 

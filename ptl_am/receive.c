@@ -279,7 +279,7 @@ nsec_t shm_arm(struct ptl *ptl)
         cool(shm, 0);
     list_each (item, &shm->refused)
         container_of(item, struct sending, refused_link)->lane->starved = true;
-    shm->hub->asleep = true;
+    shm->hub->asleep = 2 * shm->sleeps++ + 1;
 
     bool needs_fence = !list_empty(&shm->cooling) || !list_empty(&shm->refused);
     /* If a filter has come between since we opened, only looking again is safe. */

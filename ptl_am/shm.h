@@ -101,6 +101,7 @@ struct shm {
     unsigned next_group;
     struct list cooling, refused;
     nsec_t next_sweep;
+    uint32_t sleeps;
     bool enrolled;
 
     struct list pool;
@@ -138,7 +139,8 @@ skua_err channel_dial(struct link *link);
 /* Adds one stranger. Returns false if none was waiting. */
 bool channel_accept(struct shm *shm);
 void channel_close(struct shm *shm, struct channel **channel);
-COLD void channel_poke(struct link *link);
+/* Returns whether the peer's end of the socket is now readable. */
+COLD bool channel_poke(struct link *link);
 
 /* handshake.c */
 skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **base);

@@ -1,5 +1,7 @@
 #include "test/messaging/suite.h"
 
+#include <poll.h>
+
 enum { MAX_NODES = 256 };
 
 static struct node nodes[MAX_NODES];
@@ -171,6 +173,16 @@ void expect_loss(struct node *node, skua_epaddr *peer, skua_err why)
     POLL_UNTIL(node->errors);
     assert_err(node->last_error, why);
     assert_ptr_equal(node->last_error_peer, peer);
+}
+
+int fall_asleep(struct node *node)
+{
+    int fd;
+    assert_ok(skua_ep_fd(node->ep, &fd));
+    do
+        skua_poll(node->ep);
+    while (skua_ep_arm(node->ep) || poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0));
+    return fd;
 }
 
 struct tally {
