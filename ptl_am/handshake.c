@@ -291,7 +291,7 @@ static void hear_link(struct channel *channel)
     case HEARD_END:
         if (link->state == LINK_LINGERING)
             link_free(link);
-        else if (channel == link->crossing)
+        else if (channel == link->crossing && !link->in.lane->closed)
             channel_close(link->shm, &link->crossing);
         else if (settle_crossing(link))
             lose(link);
