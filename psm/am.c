@@ -258,8 +258,7 @@ static skua_err send_in_turn(skua_epaddr *to, const skua_am *am, bool may_reply,
     return SKUA_OK;
 }
 
-static OUTLINE skua_err send_slowly(skua_epaddr *to, const skua_am *am, bool may_reply,
-                                    bool unlocked)
+static skua_err send_in_general(skua_epaddr *to, const skua_am *am, bool may_reply, bool unlocked)
 {
     skua_ep *ep = to->ep;
     bool may_wait = unlocked && !(am->flags & SKUA_AM_NO_COPY);
@@ -284,6 +283,16 @@ static OUTLINE skua_err send_slowly(skua_epaddr *to, const skua_am *am, bool may
     skua_err err = send_in_turn(to, am, may_reply, may_wait, completion);
     if (err && completion)
         pool_put(&ep->completion_pool, completion);
+    return err;
+}
+
+/* During a wait, a handler or on_error may disconnect the peer. */
+static OUTLINE skua_err send_slowly(skua_epaddr *to, const skua_am *am, bool may_reply,
+                                    bool unlocked)
+{
+    to->references++;
+    skua_err err = send_in_general(to, am, may_reply, unlocked);
+    peer_unref(to);
     return err;
 }
 

@@ -1,6 +1,11 @@
 /* Disconnecting, reconnecting and closing. */
 #include "test/messaging/letter.h"
 
+#include <inttypes.h>
+#include <malloc.h>
+#include <poll.h>
+#include <stdio.h>
+
 TEST(disconnect_delivers_what_was_sent, PEERS)
 {
     enum { COUNT = 2000 };
@@ -282,5 +287,73 @@ TEST(disconnect_in_mid_transfer_is_safe, PEERS)
         pair.to_b = dial(pair.a, pair.b);
         pair.to_a = dial(pair.b, pair.a);
         settle(pair.a, pair.to_b);
+    }
+}
+
+TEST(sender_that_was_disconnected_does_not_use_up_a_wake_up, PEERS | MAILBOX)
+{
+    struct pair pair = pair_open();
+    struct node *c = node_open();
+    skua_epaddr *c_to_b = dial(c, pair.b);
+    settle(c, c_to_b);
+    assert_ok(skua_disconnect(pair.to_a, 0));
+    struct pollfd sleeper = { .fd = fall_asleep(pair.b), .events = POLLIN };
+    assert_ok(skua_mq_try_send(pair.to_b, tag_of(1), NULL, 0));
+    assert_ok(skua_mq_try_send(c_to_b, tag_of(2), NULL, 0));
+    assert_int_equal(poll(&sleeper, 1, -1), 1);
+}
+
+/* In both directions, since the order of the epids decides which connection stays. */
+TEST(disconnect_is_noticed_in_a_crossed_connect, PEERS | MAILBOX)
+{
+    for (unsigned lower_leaves = 0; lower_leaves < 2; lower_leaves++) {
+        struct node *nodes[] = { node_open(), node_open() };
+        bool second = (nodes[1]->epid < nodes[0]->epid) == lower_leaves;
+        struct node *leaver = nodes[second], *other = nodes[!second];
+        skua_epaddr *to_other = dial(leaver, other);
+        assert_ok(finish(post_send(to_other, numbered(1, 100))));
+        assert_ok(skua_disconnect(to_other, 0));
+
+        skua_epaddr *to_leaver = dial(other, leaver);
+        expect_loss(other, to_leaver, SKUA_ERR_CLOSED);
+        expect_letter(post_recv(other, any_tag(to_leaver), 100), to_leaver, numbered(1, 100));
+        settle(other, dial(other, leaver));
+    }
+}
+
+static void disconnect_lost_peer(void *context UNUSED, skua_epaddr *peer, skua_err err UNUSED)
+{
+    skua_disconnect(peer, 0);
+}
+
+static void *close_soon(void *node)
+{
+    nap();
+    return close_node(node);
+}
+
+/* Small requests wait for credit, and large ones for room. */
+TEST(on_error_may_disconnect_the_peer_that_a_request_waits_for, PEERS | MAILBOX)
+{
+    static const char payload[SKUA_AM_MAX_PAYLOAD];
+    /* Freed memory is spoilt, so that reading it shows. */
+    mallopt(M_PERTURB, 0xff);
+    for (size_t length = 0; length <= sizeof payload; length += sizeof payload) {
+        struct node *b = node_open();
+        skua_ep_opts opts = { sizeof opts, row->transport, .on_error = disconnect_lost_peer };
+        skua_ep *ep;
+        skua_epaddr *peer;
+        assert_ok(skua_ep_open(&opts, &ep));
+        assert_ok(skua_connect(ep, &b->addr, &peer));
+        char epid[17];
+        snprintf(epid, sizeof epid, "%016" PRIx64, b->epid);
+        pthread_t closer = thread_start(close_soon, b);
+        for (unsigned i = 0; !length && i < 2000; i++)
+            assert_ok(skua_am_request(peer, &(skua_am){ .flags = SKUA_AM_NO_COPY }));
+        while (skua_am_request(peer, &(skua_am){ .payload = payload, .length = length }) == SKUA_OK)
+            continue;
+        assert_contains(skua_last_error(), epid);
+        thread_join(closer);
+        assert_ok(skua_ep_close(ep, 0));
     }
 }

@@ -22,6 +22,7 @@ enum {
     WHIMS = 1 << 3,     /* It is the rough transport, free to use all that it offers. */
     MAILBOX = 1 << 4,   /* A little can be left with a peer that has yet to poll. */
     ONCE = 1 << 5,      /* One row has this, for tests that no transport affects. */
+    LANES = 1 << 6,     /* One row has this, for tests of the shared memory itself. */
 };
 
 struct row {
@@ -128,6 +129,9 @@ void settle(struct node *from, skua_epaddr *to);
 
 /* Polls until the peer is lost, and on_error has been told. */
 void expect_loss(struct node *node, skua_epaddr *peer, skua_err why);
+
+/* Polls the node alone until it has nothing to do, and returns its armed descriptor. */
+int fall_asleep(struct node *node);
 
 /* The sum of the row's counters whose names contain part. */
 uint64_t counter_sum(struct node *node, const char *part);
