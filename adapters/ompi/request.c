@@ -22,6 +22,13 @@ void request_recycle(struct request *request)
     OBJ_RELEASE(comm);
 }
 
+/* When a call on several requests fails, Open MPI frees all whose status has an error, pending or
+ * not. So an error must not outlast the operation that it belongs to. */
+static void forget_error(struct request *request)
+{
+    request->mpi.req_status.MPI_ERROR = MPI_SUCCESS;
+}
+
 FLATTEN int request_free(ompi_request_t **handle)
 {
     struct request *request = request_of(*handle);
@@ -32,8 +39,10 @@ FLATTEN int request_free(ompi_request_t **handle)
         in_flight = request->freed = request->in_flight;
         skua_ep_unlock(pml.ep);
     }
-    if (likely(!in_flight))
+    if (likely(!in_flight)) {
+        forget_error(request);
         request_recycle(request);
+    }
     return OMPI_SUCCESS;
 }
 
@@ -114,7 +123,7 @@ OUTLINE void requests_complete_postponed(void)
         if (callback && callback(&request->mpi) != 0)
             continue;
         if (freed)
-            request_recycle(request);
+            request_free(&(ompi_request_t *){ &request->mpi });
         else
             ompi_request_complete(&request->mpi, true);
     }
@@ -168,8 +177,10 @@ int pml_start(size_t count, ompi_request_t **requests)
             continue;
         struct request *request = request_of(requests[i]);
         int error = MPI_ERR_REQUEST;
-        if (!request->in_flight)
+        if (!request->in_flight) {
+            forget_error(request);
             error = request->is_send ? send_start(request) : recv_start(request);
+        }
         first_error = first_error ? first_error : error;
     }
     return first_error;

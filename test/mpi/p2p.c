@@ -381,6 +381,31 @@ TEST(p2p, truncation_is_an_error_and_stays_in_bounds)
     }
 }
 
+/* Open MPI frees every request of a failed call whose status has an error, even a pending one. */
+TEST(p2p, earlier_error_does_not_show_in_a_pending_request)
+{
+    enum { COUNT = 2 };
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Request requests[COUNT];
+    int values[COUNT], index;
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Irecv(NULL, 0, MPI_INT, previous, i, comm, &requests[i]);
+        MPI_Send(&rank, 1, MPI_INT, next, i, comm);
+    }
+    for (int i = 0; i < COUNT; i++)
+        assert_class(MPI_Wait(&requests[i], MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+
+    for (int i = 0; i < COUNT; i++)
+        MPI_Irecv(&values[i], i, MPI_INT, previous, i, comm, &requests[i]);
+    MPI_Send(&rank, 1, MPI_INT, next, 0, comm);
+    assert_class(MPI_Waitany(COUNT, requests, &index, MPI_STATUS_IGNORE), MPI_ERR_TRUNCATE);
+    assert_true(requests[1] != MPI_REQUEST_NULL);
+    MPI_Barrier(comm);
+    MPI_Send(&rank, 1, MPI_INT, next, 1, comm);
+    assert_int_equal(MPI_Wait(&requests[1], MPI_STATUS_IGNORE), MPI_SUCCESS);
+    assert_int_equal(values[1], previous);
+}
+
 TEST(p2p, waitany_and_testsome_report_each_request_once)
 {
     struct hop hops[SIZES];
