@@ -244,7 +244,8 @@ typedef void skua_unpack(void *buffer, size_t offset, const void *in, size_t siz
 enum {
     /** Complete only once a receive has matched. */
     SKUA_MQ_SYNC = 1 << 0,
-    /** Send the data without waiting for a receive, at any length below 4 GiB. */
+    /** Send the data without waiting for a receive, at any length below 4 GiB. Otherwise that
+     *  is sure only up to 256 bytes: the limit falls while tens of MiB wait for their receives. */
     SKUA_MQ_EAGER = 1 << 1,
 };
 

@@ -1,6 +1,7 @@
 /* Where frames come up from the transports. Sizes are checked here, once. Shared memory can change
  * under us, so each handler reads a field only once. */
 #include "psm/am.h"
+#include "psm/backlog.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 
@@ -41,7 +42,7 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
         [OP_AM_CREDIT] = sizeof(struct frame_head), [OP_AM_REJECTED] = sizeof(struct frame_head),
         [OP_OFFER] = sizeof(struct frame_offer),    [OP_ASK] = sizeof(struct frame_ask),
         [OP_DATA] = sizeof(struct frame_transfer),  [OP_WROTE] = sizeof(struct frame_transfer),
-        [OP_DONE] = sizeof(struct frame_transfer),
+        [OP_DONE] = sizeof(struct frame_transfer), [OP_RESTRAINT] = sizeof(struct frame_head),
     };
     bool starts_message = opcode == OP_TAGGED_FIRST || opcode == OP_AM;
     if (!opcode || opcode >= COUNT_OF(least_size) || size < least_size[opcode] ||
@@ -82,6 +83,9 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
         break;
     case OP_DONE:
         source_on_done(peer, frame);
+        break;
+    case OP_RESTRAINT:
+        backlog_on_restraint(peer, head->value);
         break;
     }
     return true;

@@ -80,6 +80,10 @@ struct skua_epaddr {
     struct list sources, sinks; /* Transfers that polls must drive. */
     struct list passive;        /* Those that wait for a frame. */
     size_t open_sources;
+    uint32_t eager_limit; /* The link's, or less while the peer restrains us. */
+    uint32_t restraint;   /* What we last asked of the peer; see backlog.h. */
+    size_t backlog;       /* Bytes of its unexpected messages, tiny ones apart. */
+    size_t eager_queued;  /* Bytes of ours that have joined the outbox since it was empty. */
     struct list busy_link;
     struct list peers_link;
     struct route *route;

@@ -18,6 +18,7 @@ enum opcode {
     OP_DATA,         /* frame_transfer: the next bytes that were asked for. */
     OP_WROTE,        /* frame_transfer: the next value bytes were written directly. */
     OP_DONE,         /* frame_transfer: the receiver needs the send no more. */
+    OP_RESTRAINT,    /* frame_head: quarter the link's eager limit value times. */
 };
 
 enum {

@@ -1,4 +1,5 @@
 /* Tagged receives: what the application calls, and what arriving messages do. */
+#include "psm/backlog.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 
@@ -35,7 +36,16 @@ static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t len
     }
     message->length = length;
     count_message(peer, UNEXPECTED, length);
+    if (unlikely(!message_is_small(message)))
+        backlog_grow(peer, length);
     return message;
+}
+
+static void free_message(skua_ep *ep, skua_message *message)
+{
+    if (unlikely(!message_is_small(message)))
+        backlog_shrink(message->key.source, message->length);
+    unexpected_free(&ep->unexpected, message);
 }
 
 static void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes, size_t length)
@@ -209,7 +219,7 @@ static OUTLINE FLATTEN void receive_message(skua_ep *ep, skua_message *message,
         request_complete(ep, request, message->error);
         break;
     }
-    unexpected_free(&ep->unexpected, message);
+    free_message(ep, message);
 }
 
 INLINE struct request *start_receive(const skua_recv *recv, skua_req *req)
@@ -389,7 +399,7 @@ static void drop_message(skua_ep *ep, skua_message *message)
         message->key.source->inbound.ops = &into_nothing;
     if (message->send_id)
         sink_say_done(message->key.source, message->send_id, FRAME_REFUSED);
-    unexpected_free(&ep->unexpected, message);
+    free_message(ep, message);
 }
 
 void mq_drop_messages(skua_ep *ep, const skua_epaddr *peer)

@@ -1,4 +1,5 @@
 /* Tagged sends: one frame if it fits, several up to the eager limit, and past that a transfer. */
+#include "psm/backlog.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 
@@ -57,10 +58,21 @@ static void send_eagerly(const skua_send *send, struct request *request, uint64_
         .sent = eager_sent,
     };
     count_message(to, EAGER_SENT, send->length);
-    if (outbox_try(to, &request->out))
+    if (outbox_try(to, &request->out)) {
         eager_sent(to, &request->out, SKUA_OK);
-    else
-        outbox_queue(to, &request->out);
+        return;
+    }
+    to->eager_queued = (list_empty(&to->outbox) ? 0 : to->eager_queued) + send->length;
+    outbox_queue(to, &request->out);
+}
+
+static size_t eager_limit(const skua_send *send)
+{
+    const skua_epaddr *to = send->to;
+    if (send->flags & SKUA_MQ_EAGER)
+        return MAX_EAGER;
+    /* What is queued as eager stays so, whatever the peer says later. */
+    return !to->clear && to->eager_queued > BACKLOG_STEP ? PTL_MIN_FRAME : to->eager_limit;
 }
 
 static OUTLINE skua_err start_send(const skua_send *send, struct request *request)
@@ -71,7 +83,7 @@ static OUTLINE skua_err start_send(const skua_send *send, struct request *reques
     if (to->error)
         return peer_failure(to, to->error);
 
-    bool eager = send->length <= (send->flags & SKUA_MQ_EAGER ? MAX_EAGER : to->link->eager_limit);
+    bool eager = send->length <= eager_limit(send);
     if (eager && !(send->flags & SKUA_MQ_SYNC)) {
         send_eagerly(send, request, 0);
         return SKUA_OK;

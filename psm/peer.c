@@ -1,6 +1,7 @@
 /* The life of an epaddr: connected or accepted, lost, perhaps revived, disconnected. */
 #include "base/cancel.h"
 #include "psm/am.h"
+#include "psm/backlog.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 #include <inttypes.h>
@@ -50,8 +51,8 @@ static skua_epaddr *attach(skua_epaddr *peer, struct ptl_link *link, uint64_t ep
     peer->link = peer->clear = link;
     peer->port = port;
     peer->error = SKUA_OK;
-    peer->one_frame_limit =
-        (uint32_t)min_size(link->eager_limit, link->stream_frame - sizeof(struct frame_tagged));
+    peer->restraint = 0;
+    backlog_on_restraint(peer, 0);
     peer->am_credit = AM_WINDOW;
     peer->am_handled = 0;
     port->counters[PEERS_CONNECTED]++;

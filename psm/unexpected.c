@@ -74,7 +74,7 @@ skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source
 
 void unexpected_free(struct unexpected_queue *queue, skua_message *message)
 {
-    if (message->size_class < MESSAGE_CLASSES)
+    if (message_is_small(message))
         pool_put(&queue->messages[message->size_class], message);
     else
         free(message);

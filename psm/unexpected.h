@@ -50,6 +50,12 @@ void unexpected_remove(struct unexpected_queue *queue, skua_message *message);
 /* For a message that has been removed. */
 void unexpected_free(struct unexpected_queue *queue, skua_message *message);
 
+/* Whether it came from a pool, as every offer does. */
+static inline bool message_is_small(const skua_message *message)
+{
+    return message->size_class < MESSAGE_CLASSES;
+}
+
 static inline skua_message *message_of(struct list *link)
 {
     return container_of(link, skua_message, link);

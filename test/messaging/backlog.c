@@ -1,0 +1,60 @@
+/* A sender that runs ahead of its receives. */
+#include "test/messaging/letter.h"
+
+/* No transport's eager limit is below the first, and shared memory's is the second. */
+enum { TINY = 256, BIG = 64 * KIB, FLOOD = 3000, BOUND = 160 * MIB };
+
+static const char bytes[BIG];
+
+static void receive_flood(const struct pair *pair, skua_req *sends, size_t count)
+{
+    static char buffer[BIG];
+    for (size_t i = 0; i < count; i++) {
+        skua_req req;
+        skua_recv recv = { any_tag(NULL), buffer, .capacity = sizeof buffer };
+        assert_ok(skua_mq_irecv(pair->b->ep, &recv, &req));
+        POLL_UNTIL(skua_mq_test(&req) && skua_mq_test(&sends[i]));
+        assert_ok(req.status.error);
+        assert_ok(sends[i].status.error);
+        assert_int_equal(req.status.tag.low, i);
+    }
+}
+
+static void send_big(const struct pair *pair, size_t number, skua_req *req)
+{
+    assert_ok(skua_mq_isend(&(skua_send){ pair->to_b, tag_of(number), bytes, .length = BIG }, req));
+}
+
+TEST(sender_is_held_back_until_its_backlog_is_received, LANES)
+{
+    static skua_req sends[FLOOD];
+    struct pair pair = pair_open();
+    size_t count = 0;
+    do {
+        assert_true(count * BIG < BOUND);
+        send_big(&pair, count, &sends[count]);
+        settle(pair.a, pair.to_b);
+    } while (skua_mq_test(&sends[count++]));
+    assert_true(count > 1);
+
+    struct letter tiny = numbered(FLOOD, TINY), exempt = numbered(FLOOD + 1, BIG);
+    exempt.flags = SKUA_MQ_EAGER;
+    assert_ok(finish(post_send(pair.to_b, tiny)));
+    assert_ok(finish(post_send(pair.to_b, exempt)));
+    receive_flood(&pair, sends, count);
+    expect_letter(post_recv_of(pair.b, NULL, tiny), pair.to_a, tiny);
+    expect_letter(post_recv_of(pair.b, NULL, exempt), pair.to_a, exempt);
+    settle(pair.a, pair.to_b);
+    assert_ok(finish(post_send(pair.to_b, numbered(1, BIG))));
+}
+
+TEST(sends_that_were_queued_at_once_do_not_all_become_a_backlog, LANES)
+{
+    static skua_req sends[FLOOD];
+    struct pair pair = pair_open();
+    for (size_t i = 0; i < FLOOD; i++)
+        send_big(&pair, i, &sends[i]);
+    settle(pair.a, pair.to_b);
+    assert_true(counter_sum(pair.b, "eager_bytes_received") < BOUND);
+    receive_flood(&pair, sends, FLOOD);
+}
