@@ -40,6 +40,11 @@ static inline nsec_t earlier(nsec_t a, nsec_t b)
     return a < b ? a : b;
 }
 
+static inline nsec_t later(nsec_t a, nsec_t b)
+{
+    return a > b ? a : b;
+}
+
 static inline struct timespec to_timespec(nsec_t time)
 {
     return (struct timespec){ .tv_sec = (time_t)(time / SEC), .tv_nsec = (long)(time % SEC) };

@@ -40,6 +40,8 @@ OUTLINE bool serve_busy_peers(skua_ep *ep)
         skua_epaddr *peer = container_of(link, skua_epaddr, busy_link);
         if (peer->error)
             continue;
+        /* A spin is counted in polls, and a look at one more peer costs as much as one. */
+        ep->idle_polls += link != ep->busy.next;
         moved |= outbox_flush(peer);
         moved |= !list_empty(&peer->sources) && sources_advance(peer);
         moved |= !list_empty(&peer->sinks) && sinks_advance(peer);

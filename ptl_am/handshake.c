@@ -14,6 +14,7 @@
 
 enum { EVENTS_PER_SERVING = 256 };
 #define RETRY_INTERVAL MSEC
+#define LONGEST_PAUSE (128 * MSEC)
 
 /* ---- Our hello ---- */
 
@@ -33,8 +34,18 @@ static bool send_hello(const struct link *link, int lane_fd)
     return memfd_send(link->channel->fd, &hello, sizeof hello, fds, COUNT_OF(fds)) >= 0;
 }
 
+/* Descriptors in flight count against the user's file limit until their receivers poll. Hundreds of
+ * processes that kept trying on every link would leave those no time to. */
+static void pause_greetings(struct shm *shm)
+{
+    shm->pause = earlier(2 * shm->pause + RETRY_INTERVAL, LONGEST_PAUSE);
+    shm->paused_until = clock_now() + shm->pause;
+}
+
 static skua_err greet(struct link *link)
 {
+    if (clock_now() < link->shm->paused_until)
+        return SKUA_AGAIN;
     int fd = memfd_make("skua-lane", sizeof(struct lane));
     struct lane *lane = fd < 0 ? NULL : memfd_map(fd, sizeof *lane);
     if (!lane) {
@@ -50,12 +61,14 @@ static skua_err greet(struct link *link)
     if (sent) {
         sending_start(link, lane);
         link->state = LINK_OPEN;
+        link->shm->pause = 0;
         return SKUA_OK;
     }
     int cause = errno;
     munmap(lane, sizeof *lane);
-    /* Descriptors in flight count against the user's file limit until their receivers poll. A peer
-     * that has gone shows as the end of the socket, after what it sent. */
+    if (cause == ETOOMANYREFS)
+        pause_greetings(link->shm);
+    /* A peer that has gone shows as the end of the socket, after what it sent. */
     if (cause == ETOOMANYREFS || cause == EAGAIN || cause == EPIPE || cause == ECONNRESET)
         return SKUA_AGAIN;
     errno = cause;
@@ -71,7 +84,7 @@ static skua_err advance(struct link *link)
         err = greet(link);
     }
     list_detach(&link->retry_link);
-    link->next_try = clock_now() + RETRY_INTERVAL;
+    link->next_try = later(clock_now() + RETRY_INTERVAL, link->shm->paused_until);
     if (err)
         list_append(&link->shm->retries, &link->retry_link);
     return err == SKUA_AGAIN ? SKUA_OK : err;
@@ -96,7 +109,7 @@ skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_li
 /* A failure here comes again in a poll, which can report it. */
 void handshake_retry(struct link *link)
 {
-    if (clock_now() < link->next_try)
+    if (clock_coarse() < link->next_try)
         return;
     int cancel = cancel_off();
     advance(link);
@@ -242,17 +255,23 @@ static int hear_stranger(struct shm *shm, struct channel *stranger)
 }
 
 /* One at a time, so that strangers never hold more descriptors than links would. */
-static int hear_all_strangers(struct shm *shm)
+static int accept_strangers(struct shm *shm)
 {
     int events = 0;
-    list_each (item, &shm->strangers)
-        events += hear_stranger(shm, container_of(item, struct channel, strangers_link));
     for (struct list *last = shm->strangers.prev; channel_accept(shm); last = shm->strangers.prev) {
         events++;
         if (last != shm->strangers.prev)
             hear_stranger(shm, container_of(shm->strangers.prev, struct channel, strangers_link));
     }
     return events;
+}
+
+static int hear_all_strangers(struct shm *shm)
+{
+    int events = 0;
+    list_each (item, &shm->strangers)
+        events += hear_stranger(shm, container_of(item, struct channel, strangers_link));
+    return events + accept_strangers(shm);
 }
 
 /* ---- Events ---- */
@@ -326,7 +345,7 @@ int handshake_serve(struct shm *shm)
          events < EVENTS_PER_SERVING && epoll_wait(shm->ptl.fd, &event, 1, 0) == 1; events++) {
         struct channel *channel = event.data.ptr;
         if (!channel)
-            hear_all_strangers(shm);
+            accept_strangers(shm);
         else if (channel->link)
             hear_link(channel);
         else

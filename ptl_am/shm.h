@@ -112,6 +112,7 @@ struct shm {
     int last_resort_fd; /* Given up for a moment to turn a peer away when there is no other. */
     void *link_tree;
     struct list links, strangers, retries;
+    nsec_t pause, paused_until; /* Of all greetings, after the system has refused one. */
     uint64_t tokens;
     uint64_t turned_away, wakeups, attach_failures;
 };

@@ -7,12 +7,13 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_RANKS = 48 };
+enum { MAX_RANKS = 300 };
 
 /* Shared by the ranks of one test. */
 struct job {
@@ -345,5 +346,32 @@ static void all_to_all(void)
 
 TEST(many_processes_talk_all_to_all, PROCESSES)
 {
-    run_ranks(MAX_RANKS, all_to_all);
+    run_ranks(48, all_to_all);
+}
+
+static void greet_everyone(void)
+{
+    /* Root may have any number of descriptors in flight, and others only as many as may be open. */
+    enum { NOBODY = 65534 };
+    if (setuid(NOBODY) == 0) {
+        prctl(PR_SET_DUMPABLE, 1);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    }
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1024, 1024 }), 0);
+    join_job();
+    struct op *sends[MAX_RANKS] = { 0 };
+    for (unsigned i = 1; i < ranks; i++)
+        sends[i] = post_send(peer_at((rank + i) % ranks), numbered(rank, 8));
+    for (unsigned i = 1; i < ranks; i++) {
+        struct op *recv = await(post_recv(me, exactly(NULL, tag_of((rank + i) % ranks)), 8));
+        expect_letter(recv, recv->status.peer, numbered((rank + i) % ranks, 8));
+    }
+    for (unsigned i = 1; i < ranks; i++)
+        assert_ok(finish(await(sends[i])));
+    leave_job();
+}
+
+TEST(hundreds_of_processes_connect_under_the_usual_file_limit, LANES)
+{
+    run_ranks(MAX_RANKS, greet_everyone);
 }
