@@ -42,7 +42,7 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
         [OP_AM_CREDIT] = sizeof(struct frame_head), [OP_AM_REJECTED] = sizeof(struct frame_head),
         [OP_OFFER] = sizeof(struct frame_offer),    [OP_ASK] = sizeof(struct frame_ask),
         [OP_DATA] = sizeof(struct frame_transfer),  [OP_WROTE] = sizeof(struct frame_transfer),
-        [OP_DONE] = sizeof(struct frame_transfer), [OP_RESTRAINT] = sizeof(struct frame_head),
+        [OP_DONE] = sizeof(struct frame_transfer),  [OP_RESTRAINT] = sizeof(struct frame_head),
     };
     bool starts_message = opcode == OP_TAGGED_FIRST || opcode == OP_AM;
     if (!opcode || opcode >= COUNT_OF(least_size) || size < least_size[opcode] ||

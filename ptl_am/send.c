@@ -204,7 +204,8 @@ static OUTLINE void ring(struct link *link, uint32_t bell)
     /* Both sequentially consistent, paired with shm_arm: it sees our bit, or we see it asleep. */
     atomic_fetch_or(&hub->rung, UINT64_C(1) << (bell - 1));
     uint32_t sleep = atomic_load(&hub->asleep);
-    /* Others are spared the poke only once ours has arrived: the peer may have dropped this link. */
+    /* Others are spared the poke only once ours has arrived: the peer may have dropped this link.
+     */
     if (sleep && channel_poke(link))
         atomic_compare_exchange_strong(&hub->asleep, &sleep, 0);
 }

@@ -11,7 +11,7 @@
 
 static const struct row rows[] = {
     { "self", "self", "auto", ONCE },
-    { "shm", "shm", "auto", PEERS | PROCESSES | MAILBOX | ATTACH },
+    { "shm", "shm", "auto", PEERS | PROCESSES | MAILBOX | ATTACH | LANES },
     { "shm-stream", "shm", "stream", PEERS | PROCESSES | MAILBOX },
     { "shm-direct", "shm", "direct", PEERS | PROCESSES | MAILBOX | ATTACH },
     { "rough", "rough", "auto", PEERS },
