@@ -1,11 +1,13 @@
 #!/bin/bash
-# What skua-run hands to its command, in a copy of the tree that has an empty component.
+# What skua-run hands to its command, in a copy of the tree whose libraries are empty.
 # shellcheck disable=SC2016 # Some arguments must stay unexpanded.
 source test/tools/checks.bash
 
 tree="$(realpath "$scratch")/a tree"
 install -D "$BUILD/bin/skua-run" "$tree/bin/skua-run"
 install -D /dev/null "$tree/lib/openmpi/mca_pml_skua.so"
+install -D /dev/null "$tree/lib/skua/libpsm2.so.2"
+install -D /dev/null "$tree/lib/skua/libpsm_infinipath.so.1"
 PATH=$tree/bin:$PATH
 export HOME=$scratch
 unset OMPI_MCA_mca_base_component_path
@@ -37,6 +39,13 @@ test_the_user_s_components_are_kept() {
     prints "$tree/lib/openmpi:/c"
 }
 
+test_the_drop_ins_come_first_on_the_library_path() {
+    expect 0 env -u LD_LIBRARY_PATH skua-run printenv LD_LIBRARY_PATH
+    prints "$tree/lib/skua"
+    expect 0 env LD_LIBRARY_PATH=/a:/b skua-run printenv LD_LIBRARY_PATH
+    prints "$tree/lib/skua:/a:/b"
+}
+
 test_another_pml_is_refused() {
     expect 125 skua-run echo -n 2 --mca pml ob1 ./app
     says "'--mca pml ob1' would replace Skua"
@@ -50,6 +59,9 @@ test_a_missing_component_is_refused() {
     install -D "$BUILD/bin/skua-run" bin/skua-run
     expect 125 bin/skua-run true
     says "mca_pml_skua.so is missing; install libopenmpi-dev"
+    install -D /dev/null lib/openmpi/mca_pml_skua.so
+    expect 125 bin/skua-run true
+    says "libpsm2.so.2 is missing"
 }
 
 test_usage() {

@@ -59,14 +59,17 @@ static json_t *transports(void)
     return all;
 }
 
-/* file lies under the lib/ that is beside our bin/. */
+/* file lies under the lib/ that is beside our bin/. Building it needs package, if not NULL. */
 static json_t *adapter(const char *file, const char *package)
 {
     char self[PATH_MAX], path[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", self))
         return usability("cannot be looked for without /proc");
     snprintf(path, sizeof path, "%s/lib/%s", dirname(dirname(self)), file);
-    explain("not built; install %s and run make again", package);
+    if (package)
+        explain("not built; install %s and run make again", package);
+    else
+        explain("not built; run make again");
     json_t *found = usability(access(path, R_OK) == 0 ? NULL : explanation());
     json_object_set_new(found, "path", text(path));
     return found;
@@ -74,7 +77,9 @@ static json_t *adapter(const char *file, const char *package)
 
 static json_t *adapters(void)
 {
-    return json_pack("{s:o}", "openmpi", adapter("openmpi/mca_pml_skua.so", "libopenmpi-dev"));
+    return json_pack(
+        "{s:o, s:o, s:o}", "openmpi", adapter("openmpi/mca_pml_skua.so", "libopenmpi-dev"), "psm",
+        adapter("skua/libpsm_infinipath.so.1", NULL), "psm2", adapter("skua/libpsm2.so.2", NULL));
 }
 
 static json_t *cpu_list(hwloc_const_cpuset_t cpus)
