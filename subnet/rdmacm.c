@@ -1,0 +1,264 @@
+#include "subnet/rdmacm.h"
+
+#include "subnet/outcome.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/ib.h>
+#include <rdma/rdma_cma.h>
+#include <string.h>
+
+enum { WINDOW = 32, FIRST_PATIENCE_MS = 500 };
+
+struct rdmacm {
+    const struct port *port;
+    struct outcome opened;
+    struct rdma_event_channel *channel;
+    struct list queued, flying;
+    unsigned count, seed;
+    nsec_t heard_at;
+
+    __typeof__(rdma_create_event_channel) *create_event_channel;
+    __typeof__(rdma_destroy_event_channel) *destroy_event_channel;
+    __typeof__(rdma_create_id) *create_id;
+    __typeof__(rdma_destroy_id) *destroy_id;
+    __typeof__(rdma_resolve_addr) *resolve_addr;
+    __typeof__(rdma_resolve_route) *resolve_route;
+    __typeof__(rdma_get_cm_event) *get_cm_event;
+    __typeof__(rdma_ack_cm_event) *ack_cm_event;
+};
+
+static skua_subnet_err load(struct rdmacm *cm)
+{
+    /* Never unloaded: it keeps devices open for the whole process. */
+    void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_NODELETE);
+#define FIND(name) (cm->name = (__typeof__(cm->name))dlsym(library, "rdma_" #name))
+    if (!library || !FIND(create_event_channel) || !FIND(destroy_event_channel) ||
+        !FIND(create_id) || !FIND(destroy_id) || !FIND(resolve_addr) || !FIND(resolve_route) ||
+        !FIND(get_cm_event) || !FIND(ack_cm_event))
+        return fail(SKUA_SUBNET_ERR_PERMISSION, "%s", dlerror());
+#undef FIND
+    cm->channel = cm->create_event_channel();
+    if (!cm->channel || fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK))
+        return fail(SKUA_SUBNET_ERR_PERMISSION, "%m");
+    return SKUA_SUBNET_OK;
+}
+
+skua_subnet_err rdmacm_open(const struct port *port, struct rdmacm **rdmacm)
+{
+    struct rdmacm *cm = *rdmacm = calloc(1, sizeof *cm);
+    if (!cm)
+        return out_of_memory();
+    cm->port = port;
+    cm->seed = (unsigned)(clock_now() ^ port->guid);
+    list_init(&cm->queued);
+    list_init(&cm->flying);
+    outcome_keep(&cm->opened, load(cm));
+    return SKUA_SUBNET_OK;
+}
+
+skua_subnet_err rdmacm_check(const struct rdmacm *cm)
+{
+    if (!cm || !cm->opened.err)
+        return SKUA_SUBNET_OK;
+    port_require(cm->port, AGENT_QUERIES);
+    return fail(cm->opened.err, "%s; nor rdma_cm: %s", explanation(), cm->opened.why);
+}
+
+void rdmacm_close(struct rdmacm *cm)
+{
+    if (cm && cm->channel)
+        cm->destroy_event_channel(cm->channel);
+    free(cm);
+}
+
+int rdmacm_fd(const struct rdmacm *cm)
+{
+    return cm->channel ? cm->channel->fd : -1;
+}
+
+static struct rdmacm_request *request_at(struct list *link)
+{
+    return container_of(link, struct rdmacm_request, link);
+}
+
+void rdmacm_submit(struct rdmacm *cm, struct rdmacm_request *request)
+{
+    list_append(&cm->queued, &request->link);
+}
+
+static struct rdmacm_request *launch(struct rdmacm *cm)
+{
+    struct rdmacm_request *request = request_at(cm->queued.next);
+    list_remove(&request->link);
+    list_append(&cm->flying, &request->link);
+    cm->count++;
+    return request;
+}
+
+static void drop_id(const struct rdmacm *cm, struct rdmacm_request *request)
+{
+    if (request->id)
+        cm->destroy_id(request->id);
+    request->id = NULL;
+}
+
+static void finish(struct rdmacm *cm, struct rdmacm_request *request, skua_subnet_err err)
+{
+    drop_id(cm, request);
+    list_remove(&request->link);
+    cm->count--;
+    request->done(request, err);
+}
+
+void rdmacm_abandon(struct rdmacm *cm)
+{
+    if (!cm)
+        return;
+    while (!list_empty(&cm->queued))
+        launch(cm);
+    list_each (link, &cm->flying)
+        finish(cm, request_at(link), handle_closed());
+}
+
+/* The kernel must be given a P_Key, so without a wish we go through the port's. 0 at the end. */
+static uint16_t next_pkey(const struct rdmacm *cm, struct rdmacm_request *request)
+{
+    const struct wire *wire = &cm->port->wire;
+    uint16_t wish = be16toh(request->path.pkey);
+    while (request->next_pkey < wire->pkey_count) {
+        uint16_t pkey = wire->pkeys[request->next_pkey++];
+        if (pkey & PKEY_PARTITION && (!wish || !((pkey ^ wish) & PKEY_PARTITION)))
+            return pkey;
+    }
+    return 0;
+}
+
+static struct sockaddr_ib address_of(const union ibv_gid *gid, uint16_t pkey)
+{
+    struct sockaddr_ib address = {
+        .sib_family = AF_IB,
+        .sib_pkey = htobe16(pkey),
+        .sib_sid = htobe64(RDMA_IB_PS_IB),
+        .sib_sid_mask = htobe64(RDMA_IB_IP_PS_MASK),
+    };
+    memcpy(&address.sib_addr, gid, sizeof *gid);
+    return address;
+}
+
+static skua_subnet_err try_next_pkey(struct rdmacm *cm, struct rdmacm_request *request)
+{
+    uint16_t pkey = next_pkey(cm, request);
+    if (!pkey)
+        return fail(SKUA_SUBNET_ERR_NO_RECORDS, "the SA has no such path that this port may use");
+    struct sockaddr_ib source = address_of(&request->path.sgid, pkey);
+    struct sockaddr_ib destination = address_of(&request->path.dgid, pkey);
+    drop_id(cm, request);
+    if (cm->create_id(cm->channel, &request->id, request, RDMA_PS_IB) ||
+        cm->resolve_addr(request->id, (struct sockaddr *)&source, (struct sockaddr *)&destination,
+                         FIRST_PATIENCE_MS))
+        return fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm cannot take the address: %m");
+    return SKUA_SUBNET_OK;
+}
+
+static skua_subnet_err ask_for_route(struct rdmacm *cm, const struct rdmacm_request *request)
+{
+    int patience = FIRST_PATIENCE_MS << min_size(request->timeouts, 2);
+    if (cm->resolve_route(request->id, patience + rand_r(&cm->seed) % (patience / 2)))
+        return fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm cannot ask for a path: %m");
+    return SKUA_SUBNET_OK;
+}
+
+static skua_subnet_err take_route(struct rdmacm_request *request)
+{
+    struct ibv_path_record *path = &request->path;
+    const struct ibv_sa_path_rec *found = request->id->route.path_rec;
+    if (request->id->route.num_paths < 1)
+        return fail(SKUA_SUBNET_ERR_PROTOCOL, "rdma_cm resolved a route without a path");
+    if ((path->dlid && path->dlid != found->dlid) || (path->slid && path->slid != found->slid))
+        return fail(SKUA_SUBNET_ERR_NO_RECORDS,
+                    "rdma_cm gives only the path from LID %u to LID %u; another takes umad",
+                    be16toh(found->slid), be16toh(found->dlid));
+    *path = (struct ibv_path_record){
+        .dgid = found->dgid,
+        .sgid = found->sgid,
+        .dlid = found->dlid,
+        .slid = found->slid,
+        .flowlabel_hoplimit = htobe32(be32toh(found->flow_label) << 8 | found->hop_limit),
+        .tclass = found->traffic_class,
+        .reversible_numpath = found->reversible ? IBV_PATH_RECORD_REVERSIBLE : 0,
+        .pkey = found->pkey,
+        .qosclass_sl = htobe16(found->sl),
+        .mtu = umad_sa_set_rate_mtu_or_life(found->mtu_selector, found->mtu),
+        .rate = umad_sa_set_rate_mtu_or_life(found->rate_selector, found->rate),
+        .packetlifetime =
+            umad_sa_set_rate_mtu_or_life(found->packet_life_time_selector, found->packet_life_time),
+    };
+    return SKUA_SUBNET_OK;
+}
+
+static void handle(struct rdmacm *cm, struct rdmacm_request *request, enum rdma_cm_event_type type,
+                   int status, nsec_t now)
+{
+    skua_subnet_err err;
+    if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
+        err = ask_for_route(cm, request);
+    } else if (type == RDMA_CM_EVENT_ROUTE_ERROR && status == -ETIMEDOUT) {
+        request->timeouts++;
+        err = ask_for_route(cm, request);
+    } else if (type == RDMA_CM_EVENT_ROUTE_ERROR && status == -EINVAL) {
+        /* The kernel's word for any error status from the SA. */
+        cm->heard_at = now;
+        err = try_next_pkey(cm, request);
+    } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
+        cm->heard_at = now;
+        finish(cm, request, take_route(request));
+        return;
+    } else {
+        err = fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm ended the query with event %d: %s", type,
+                   strerror(abs(status)));
+    }
+    if (err)
+        finish(cm, request, err);
+    else if (!request->timeouts) /* Time for which our caller was away does not count. */
+        request->deadline = deadline_after(now, request->timeout);
+}
+
+static void time_out(struct rdmacm *cm, struct rdmacm_request *request)
+{
+    /* A dead SA costs the whole queue one timeout. */
+    while (request->id && cm->heard_at <= request->started && !list_empty(&cm->queued))
+        launch(cm)->deadline = 0;
+    finish(cm, request,
+           fail(SKUA_SUBNET_ERR_TIMEOUT, "the SA at LID %u did not answer through rdma_cm (%g s)",
+                cm->port->vantage.sm_lid, (double)request->timeout / SEC));
+}
+
+void rdmacm_run(struct rdmacm *cm, nsec_t now)
+{
+    for (struct rdma_cm_event *event; cm->count && !cm->get_cm_event(cm->channel, &event);) {
+        /* An id cannot be destroyed while one of its events is unacknowledged. */
+        struct rdma_cm_event copy = *event;
+        cm->ack_cm_event(event);
+        handle(cm, copy.id->context, copy.event, copy.status, now);
+    }
+    list_each (link, &cm->flying)
+        if (request_at(link)->deadline <= now)
+            time_out(cm, request_at(link));
+    while (cm->count < WINDOW && !list_empty(&cm->queued)) {
+        struct rdmacm_request *request = launch(cm);
+        request->started = now;
+        request->deadline = deadline_after(now, request->timeout);
+        skua_subnet_err err = port_check_active(cm->port);
+        if (err || (err = try_next_pkey(cm, request)))
+            finish(cm, request, err);
+    }
+}
+
+nsec_t rdmacm_deadline(const struct rdmacm *cm)
+{
+    nsec_t deadline = cm->count < WINDOW && !list_empty(&cm->queued) ? 0 : NEVER;
+    list_each (link, &cm->flying)
+        deadline = earlier(deadline, request_at(link)->deadline);
+    return deadline;
+}
