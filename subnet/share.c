@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { SIGNPOSTS = 32, LABEL_SIZE = 48, PATH_SIZE = 96, LISTEN_WAIT_MS = 100 };
+enum { SIGNPOSTS = 32, LABEL_SIZE = 48, PATH_SIZE = 96, LISTEN_WAIT_MS = 2000 };
 
 /* bind or connect. Returns the socket, or -1. */
 static int at_signpost(const char *label, int index, bool binding)
@@ -100,10 +100,10 @@ static bool join(struct share *share, pid_t holder, const char *label)
 }
 
 /* The name is taken, but its holder may be between bind and listen. */
-static pid_t await_holder(const char *label, int index)
+static pid_t await_holder(const char *label, int index, int *patience_ms)
 {
     pid_t holder = holder_of(label, index);
-    for (int i = 0; i < LISTEN_WAIT_MS && holder < 0 && errno == ECONNREFUSED; i++) {
+    for (; *patience_ms && holder < 0 && errno == ECONNREFUSED; --*patience_ms) {
         usleep(1000);
         holder = holder_of(label, index);
     }
@@ -126,10 +126,11 @@ bool share_open(struct share *share, uint64_t name, size_t size, void (*init)(vo
         init(share->memory);
     }
     /* Of several who start at once, all but the first to put up a signpost give up their own. */
+    int patience_ms = LISTEN_WAIT_MS;
     for (int i = 0; i < signposts && share->signpost < 0; i++) {
         share->signpost = at_signpost(label, i, true);
         if (share->signpost < 0 && errno == EADDRINUSE && !joined)
-            joined = join(share, await_holder(label, i), label);
+            joined = join(share, await_holder(label, i, &patience_ms), label);
     }
     return true;
 }

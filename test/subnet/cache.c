@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -48,13 +49,15 @@ static void learn(struct cache *cache, unsigned number)
     put(cache, number);
 }
 
-/* Runs body in a process that then stops itself. */
+/* Runs body in a process that then stops itself, and does not outlive a test that fails. */
 static pid_t start_stopped(void (*body)(void))
 {
     pid_t pid = fork();
     if (!pid) {
         setenv("CMOCKA_TEST_ABORT", "1", true);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         body();
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* A change of user clears it. */
         raise(SIGSTOP);
         _exit(0);
     }
@@ -199,8 +202,8 @@ static void mark(void *memory)
     *(char *)memory = 'n';
 }
 
-/* Another user offers memory under our name, in just the way that we would. */
-static void offer_as_nobody(void)
+/* Makes the memory, and returns a socket that has its signpost's name but does not yet listen. */
+static int bind_for_marked_memory(void)
 {
     struct share ours;
     struct sockaddr_un name;
@@ -209,9 +212,35 @@ static void offer_as_nobody(void)
     *(char *)ours.memory = 'x';
     assert_int_equal(getsockname(ours.signpost, (struct sockaddr *)&name, &size), 0);
     close(ours.signpost);
-    assert_int_equal(setresuid(NOBODY, NOBODY, NOBODY), 0);
     int signpost = socket(AF_UNIX, SOCK_STREAM, 0);
     assert_int_equal(bind(signpost, (struct sockaddr *)&name, size), 0);
+    return signpost;
+}
+
+static void found_slowly(void)
+{
+    int signpost = bind_for_marked_memory();
+    raise(SIGSTOP);
+    usleep(300 * 1000);
+    assert_int_equal(listen(signpost, 8), 0);
+}
+
+static void a_founder_that_is_descheduled_is_waited_for(UNUSED void **state)
+{
+    struct share share;
+    pid_t founder = await_stop(start_stopped(found_slowly));
+    kill(founder, SIGCONT);
+    assert_true(share_open(&share, port_guid, KIB, mark));
+    assert_int_equal(*(char *)share.memory, 'x');
+    share_close(&share);
+    end(founder);
+}
+
+/* Another user offers memory under our name, in just the way that we would. */
+static void offer_as_nobody(void)
+{
+    int signpost = bind_for_marked_memory();
+    assert_int_equal(setresuid(NOBODY, NOBODY, NOBODY), 0);
     assert_int_equal(listen(signpost, 8), 0);
 }
 
@@ -241,6 +270,7 @@ int main(void)
         cmocka_unit_test_setup(claims_and_answers_lapse, next_port),
         cmocka_unit_test_setup(a_change_empties_it, next_port),
         cmocka_unit_test_setup(a_member_stuck_in_the_lock_stops_nobody, next_port),
+        cmocka_unit_test_setup(a_founder_that_is_descheduled_is_waited_for, next_port),
         cmocka_unit_test_setup(another_user_is_not_trusted, next_port),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
