@@ -1,4 +1,6 @@
-SIMULATOR_PACKAGES := ibsim-utils libumad2sim0 opensm infiniband-diags
+SIMULATOR_PACKAGES := ibsim-utils libumad2sim0 infiniband-diags
+# Installing opensm starts it on every InfiniBand port, where it could take over a real subnet.
+SIMULATOR_PACKAGES += $(if $(wildcard /sys/class/infiniband/*),,opensm)
 TEST_PACKAGES += $(SIMULATOR_PACKAGES) libcmocka-dev jq graphviz clang libclang-rt-dev
 
 .PHONY: bench-subnet
