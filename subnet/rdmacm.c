@@ -121,14 +121,22 @@ void rdmacm_abandon(struct rdmacm *cm)
         finish(cm, request_at(link), handle_closed());
 }
 
+static bool suits_wish(const struct rdmacm_request *request, uint16_t pkey)
+{
+    uint16_t wish = be16toh(request->path.pkey);
+    return !wish || !((pkey ^ wish) & PKEY_PARTITION);
+}
+
 /* The kernel must be given a P_Key, so without a wish we go through the port's. 0 at the end. */
 static uint16_t next_pkey(const struct rdmacm *cm, struct rdmacm_request *request)
 {
     const struct wire *wire = &cm->port->wire;
-    uint16_t wish = be16toh(request->path.pkey);
     while (request->next_pkey < wire->pkey_count) {
         uint16_t pkey = wire->pkeys[request->next_pkey++];
-        if (pkey & PKEY_PARTITION && (!wish || !((pkey ^ wish) & PKEY_PARTITION)))
+        /* A limited member has no path to itself. */
+        bool usable =
+            request->stage == RDMACM_PROBING ? pkey & PKEY_FULL_MEMBER : suits_wish(request, pkey);
+        if (pkey & PKEY_PARTITION && usable)
             return pkey;
     }
     return 0;
@@ -146,13 +154,13 @@ static struct sockaddr_ib address_of(const union ibv_gid *gid, uint16_t pkey)
     return address;
 }
 
-static skua_subnet_err try_next_pkey(struct rdmacm *cm, struct rdmacm_request *request)
+static skua_subnet_err try_pkey(struct rdmacm *cm, struct rdmacm_request *request, uint16_t pkey)
 {
-    uint16_t pkey = next_pkey(cm, request);
     if (!pkey)
         return fail(SKUA_SUBNET_ERR_NO_RECORDS, "the SA has no such path that this port may use");
     struct sockaddr_ib source = address_of(&request->path.sgid, pkey);
-    struct sockaddr_ib destination = address_of(&request->path.dgid, pkey);
+    struct sockaddr_ib destination =
+        request->stage == RDMACM_PROBING ? source : address_of(&request->path.dgid, pkey);
     drop_id(cm, request);
     if (cm->create_id(cm->channel, &request->id, request, RDMA_PS_IB) ||
         cm->resolve_addr(request->id, (struct sockaddr *)&source, (struct sockaddr *)&destination,
@@ -161,12 +169,44 @@ static skua_subnet_err try_next_pkey(struct rdmacm *cm, struct rdmacm_request *r
     return SKUA_SUBNET_OK;
 }
 
-static skua_subnet_err ask_for_route(struct rdmacm *cm, const struct rdmacm_request *request)
+static skua_subnet_err enter(struct rdmacm *cm, struct rdmacm_request *request,
+                             enum rdmacm_stage stage)
 {
-    int patience = FIRST_PATIENCE_MS << min_size(request->timeouts, 2);
-    if (cm->resolve_route(request->id, patience + rand_r(&cm->seed) % (patience / 2)))
-        return fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm cannot ask for a path: %m");
+    request->stage = stage;
+    request->next_pkey = 0;
+    request->resume_at = 0;
+    return try_pkey(cm, request, next_pkey(cm, request));
+}
+
+static int patience_ms(struct rdmacm *cm, const struct rdmacm_request *request)
+{
+    int least = FIRST_PATIENCE_MS << min_size(request->setbacks, 2);
+    return least + rand_r(&cm->seed) % (least / 2);
+}
+
+static skua_subnet_err back_off(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
+{
+    request->resume_at = now + (nsec_t)patience_ms(cm, request) * MSEC;
+    request->setbacks++;
     return SKUA_SUBNET_OK;
+}
+
+static skua_subnet_err ask_for_route(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
+{
+    if (!cm->resolve_route(request->id, patience_ms(cm, request)))
+        return SKUA_SUBNET_OK;
+    if (errno == EAGAIN) /* The kernel has yet to learn where a new SM is. */
+        return back_off(cm, request, now);
+    return fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm cannot ask for a path: %m");
+}
+
+static skua_subnet_err take_refusal(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
+{
+    uint16_t pkey = next_pkey(cm, request);
+    if (pkey || request->stage == RDMACM_CONFIRMING)
+        return try_pkey(cm, request, pkey);
+    return request->stage == RDMACM_ASKING ? enter(cm, request, RDMACM_PROBING)
+                                           : back_off(cm, request, now);
 }
 
 static skua_subnet_err take_route(struct rdmacm_request *request)
@@ -179,6 +219,10 @@ static skua_subnet_err take_route(struct rdmacm_request *request)
         return fail(SKUA_SUBNET_ERR_NO_RECORDS,
                     "rdma_cm gives only the path from LID %u to LID %u; another takes umad",
                     be16toh(found->slid), be16toh(found->dlid));
+    if (!suits_wish(request, be16toh(found->pkey))) /* librdmacm tells ibacm only the GIDs. */
+        return fail(SKUA_SUBNET_ERR_NO_RECORDS,
+                    "rdma_cm gives only the path with P_Key 0x%04x; another takes umad",
+                    be16toh(found->pkey));
     *path = (struct ibv_path_record){
         .dgid = found->dgid,
         .sgid = found->sgid,
@@ -202,14 +246,15 @@ static void handle(struct rdmacm *cm, struct rdmacm_request *request, enum rdma_
 {
     skua_subnet_err err;
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED) {
-        err = ask_for_route(cm, request);
+        err = ask_for_route(cm, request, now);
     } else if (type == RDMA_CM_EVENT_ROUTE_ERROR && status == -ETIMEDOUT) {
-        request->timeouts++;
-        err = ask_for_route(cm, request);
+        request->setbacks++;
+        err = ask_for_route(cm, request, now);
     } else if (type == RDMA_CM_EVENT_ROUTE_ERROR && status == -EINVAL) {
-        /* The kernel's word for any error status from the SA. */
+        err = take_refusal(cm, request, now);
+    } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED && request->stage == RDMACM_PROBING) {
         cm->heard_at = now;
-        err = try_next_pkey(cm, request);
+        err = enter(cm, request, RDMACM_CONFIRMING);
     } else if (type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
         cm->heard_at = now;
         finish(cm, request, take_route(request));
@@ -220,7 +265,7 @@ static void handle(struct rdmacm *cm, struct rdmacm_request *request, enum rdma_
     }
     if (err)
         finish(cm, request, err);
-    else if (!request->timeouts) /* Time for which our caller was away does not count. */
+    else if (!request->setbacks) /* Time for which our caller was away does not count. */
         request->deadline = deadline_after(now, request->timeout);
 }
 
@@ -234,6 +279,18 @@ static void time_out(struct rdmacm *cm, struct rdmacm_request *request)
                 cm->port->vantage.sm_lid, (double)request->timeout / SEC));
 }
 
+static void tend(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
+{
+    if (request->resume_at && request->resume_at <= earlier(now, request->deadline - 1)) {
+        request->deadline = deadline_after(request->deadline, now - request->resume_at);
+        skua_subnet_err err = enter(cm, request, request->stage);
+        if (err)
+            finish(cm, request, err);
+    } else if (request->deadline <= now) {
+        time_out(cm, request);
+    }
+}
+
 void rdmacm_run(struct rdmacm *cm, nsec_t now)
 {
     for (struct rdma_cm_event *event; cm->count && !cm->get_cm_event(cm->channel, &event);) {
@@ -243,14 +300,13 @@ void rdmacm_run(struct rdmacm *cm, nsec_t now)
         handle(cm, copy.id->context, copy.event, copy.status, now);
     }
     list_each (link, &cm->flying)
-        if (request_at(link)->deadline <= now)
-            time_out(cm, request_at(link));
+        tend(cm, request_at(link), now);
     while (cm->count < WINDOW && !list_empty(&cm->queued)) {
         struct rdmacm_request *request = launch(cm);
         request->started = now;
         request->deadline = deadline_after(now, request->timeout);
         skua_subnet_err err = port_check_active(cm->port);
-        if (err || (err = try_next_pkey(cm, request)))
+        if (err || (err = enter(cm, request, RDMACM_ASKING)))
             finish(cm, request, err);
     }
 }
@@ -258,7 +314,11 @@ void rdmacm_run(struct rdmacm *cm, nsec_t now)
 nsec_t rdmacm_deadline(const struct rdmacm *cm)
 {
     nsec_t deadline = cm->count < WINDOW && !list_empty(&cm->queued) ? 0 : NEVER;
-    list_each (link, &cm->flying)
-        deadline = earlier(deadline, request_at(link)->deadline);
+    list_each (link, &cm->flying) {
+        const struct rdmacm_request *request = request_at(link);
+        deadline = earlier(deadline, request->deadline);
+        if (request->resume_at)
+            deadline = earlier(deadline, request->resume_at);
+    }
     return deadline;
 }

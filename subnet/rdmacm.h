@@ -9,6 +9,11 @@
 
 struct rdmacm;
 
+/* The kernel reports "no such path", "busy" and the echo from a host whose SA is restarting all
+ * alike. So a refusal is believed only if it is repeated after the SA has given a path that must
+ * exist: the one from this port to itself. */
+enum rdmacm_stage { RDMACM_ASKING, RDMACM_PROBING, RDMACM_CONFIRMING };
+
 struct rdmacm_request {
     /* The owner sets these three, and zeroes the rest. The path goes in as the question, with zeros
      * for what is open, and comes out as the answer. */
@@ -18,9 +23,11 @@ struct rdmacm_request {
 
     struct list link;
     struct rdma_cm_id *id;
+    enum rdmacm_stage stage;
     size_t next_pkey;
-    unsigned timeouts;
+    unsigned setbacks;
     nsec_t started, deadline;
+    nsec_t resume_at; /* Unless 0, when the stage starts over. */
 };
 
 /* Fails only for want of memory; rdmacm_check tells whether the result is of use. */

@@ -25,7 +25,7 @@ int umad_get_port(UNUSED const char *ca_name, UNUSED int portnum, umad_port_t *p
         .sm_lid = 1,
         .state = 4,
         .gid_prefix = htobe64(IB_DEFAULT_SUBN_PREFIX),
-        .port_guid = htobe64((uint64_t)getpid()),
+        .port_guid = htobe64((uint64_t)getpid() << 16),
         .pkeys_size = COUNT_OF(pkeys),
         .pkeys = malloc(sizeof pkeys),
     };

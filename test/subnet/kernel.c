@@ -178,7 +178,8 @@ static void without_umad_paths_come_through_rdmacm(UNUSED void **state)
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         assert_int_equal(paths[i].dlid, 1 + i % PEERS);
     skua_subnet_path path = paths[0];
-    assert_true(path.dgid.prefix == IB_DEFAULT_SUBN_PREFIX && path.sgid.guid == (uint64_t)getpid());
+    assert_true(path.dgid.prefix == IB_DEFAULT_SUBN_PREFIX && path.sgid.guid == (uint64_t)getpid()
+                                                                                    << 16);
     assert_true(path.sl == 3 && path.mtu == 4 && path.rate == 16 && path.packet_lifetime == 18);
     assert_true(path.pkey == 0x7fff && path.flow_label == 0x12345 && path.hop_limit == 9);
 
@@ -191,6 +192,10 @@ static void without_umad_paths_come_through_rdmacm(UNUSED void **state)
                      SKUA_SUBNET_ERR_NO_RECORDS);
     assert_int_equal(resolve((skua_subnet_path_query){ .dgid.guid = 4, .dlid = 5 }, &path),
                      SKUA_SUBNET_ERR_NO_RECORDS);
+    assert_int_equal(
+        resolve((skua_subnet_path_query){ .dgid.guid = GUID_IN_ACM, .pkey = 0x10 }, &path),
+        SKUA_SUBNET_ERR_NO_RECORDS);
+    assert_contains(skua_subnet_last_error(), "P_Key 0xffff");
     assert_int_equal(resolve((skua_subnet_path_query){ .dlid = 5 }, &path),
                      SKUA_SUBNET_ERR_PERMISSION);
     assert_contains(skua_subnet_last_error(), "Permission denied");
@@ -213,6 +218,35 @@ static void silence_through_rdmacm_is_an_error(void **state)
     assert_int_equal(outcomes[SKUA_SUBNET_ERR_CLOSED], 1);
 }
 
+static void rdmacm_waits_for_an_sa_that_is_restarting(void **state)
+{
+    skua_subnet_path path;
+    open_subnet(true, 60 * SEC);
+    for (uint16_t refusals = 1; refusals <= 3; refusals++) {
+        stand_in_refusals = refusals;
+        assert_int_equal(resolve((skua_subnet_path_query){ .dgid.guid = refusals }, &path), 0);
+        assert_int_equal(path.dlid, refusals);
+    }
+    close_subnet(state);
+
+    open_subnet(true, SEC);
+    stand_in_unready = 1;
+    skua_subnet_resolve_path(subnet, &(skua_subnet_path_query){ .dgid.guid = 1 }, &path, count,
+                             NULL);
+    while (stand_in_unready)
+        skua_subnet_progress(subnet);
+    sleep(1); /* The caller's absence does not use up the timeout. */
+    run_loop();
+    assert_int_equal(outcomes[SKUA_SUBNET_OK], 1);
+    close_subnet(state);
+
+    open_subnet(true, 200 * MSEC);
+    stand_in_refusals = 100;
+    assert_int_equal(resolve((skua_subnet_path_query){ .dgid.guid = 1 }, &path),
+                     SKUA_SUBNET_ERR_TIMEOUT);
+    stand_in_refusals = 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -222,6 +256,7 @@ int main(void)
         cmocka_unit_test_teardown(a_roce_port_is_no_subnet, close_subnet),
         cmocka_unit_test_teardown(without_umad_paths_come_through_rdmacm, close_subnet),
         cmocka_unit_test_teardown(silence_through_rdmacm_is_an_error, close_subnet),
+        cmocka_unit_test_teardown(rdmacm_waits_for_an_sa_that_is_restarting, close_subnet),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

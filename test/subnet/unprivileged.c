@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-unsigned stand_in_ids, stand_in_routes;
+unsigned stand_in_ids, stand_in_routes, stand_in_unready, stand_in_refusals;
 
 struct channel {
     struct rdma_event_channel public;
@@ -114,6 +114,17 @@ int rdma_resolve_route(struct rdma_cm_id *id, UNUSED int timeout_ms)
     struct id *self = (struct id *)id;
     uint64_t guid = be64toh(self->path.dgid.global.interface_id);
     stand_in_routes++;
+    if (stand_in_unready) {
+        stand_in_unready--;
+        errno = EAGAIN;
+        return -1;
+    }
+    if (stand_in_refusals) {
+        stand_in_refusals--;
+        return post(id, RDMA_CM_EVENT_ROUTE_ERROR, -EINVAL);
+    }
+    if (guid == GUID_IN_ACM)
+        self->path.pkey = htobe16(0xffff);
     if (guid == GUID_SILENT)
         return 0;
     if (guid == GUID_SLOW && !self->attempts++)
