@@ -27,11 +27,34 @@ void backlog_shrink(skua_epaddr *peer, size_t size)
         restrain(peer, 0);
 }
 
+static void allow_one_frame(skua_epaddr *peer)
+{
+    size_t most = peer->link->stream_frame - sizeof(struct frame_tagged);
+    peer->one_frame_limit = (uint32_t)min_size(peer->eager_limit, most);
+}
+
 void backlog_on_restraint(skua_epaddr *peer, uint32_t steps)
 {
-    const struct ptl_link *link = peer->link;
-    size_t limit = steps < MOST_STEPS ? link->eager_limit >> 2 * steps : 0;
+    size_t limit = steps < MOST_STEPS ? peer->link->eager_limit >> 2 * steps : 0;
     peer->eager_limit = (uint32_t)max_size(limit, PTL_MIN_FRAME);
-    peer->one_frame_limit =
-        (uint32_t)min_size(peer->eager_limit, link->stream_frame - sizeof(struct frame_tagged));
+    allow_one_frame(peer);
+}
+
+/* A sender that never polls would never hear that it is restrained. A limit of 0 takes its next
+ * send off the fast path. */
+void ptl_sent_much(struct ptl_link *link)
+{
+    skua_epaddr *peer = link->peer;
+    if (peer->polls_seen == peer->ep->polls)
+        peer->one_frame_limit = 0;
+    peer->polls_seen = peer->ep->polls;
+}
+
+bool backlog_forces_poll(skua_epaddr *peer)
+{
+    if (likely(peer->one_frame_limit))
+        return false;
+    allow_one_frame(peer);
+    peer->ep->thorough = true;
+    return peer->polls_seen == peer->ep->polls;
 }

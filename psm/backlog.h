@@ -16,4 +16,7 @@ void backlog_shrink(skua_epaddr *peer, size_t size);
 /* Sets our limits for sending to the peer. 0 restores those of the link. */
 void backlog_on_restraint(skua_epaddr *peer, uint32_t steps);
 
+/* Whether this send should wait in the outbox, so that a caller who has long not polled does. */
+bool backlog_forces_poll(skua_epaddr *peer);
+
 #endif

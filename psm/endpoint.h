@@ -84,6 +84,7 @@ struct skua_epaddr {
     uint32_t restraint;   /* What we last asked of the peer; see backlog.h. */
     size_t backlog;       /* Bytes of its unexpected messages, tiny ones apart. */
     size_t eager_queued;  /* Bytes of ours that have joined the outbox since it was empty. */
+    unsigned polls_seen;  /* The endpoint's count at the last ptl_sent_much. */
     struct list busy_link;
     struct list peers_link;
     struct route *route;

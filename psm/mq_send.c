@@ -58,7 +58,7 @@ static void send_eagerly(const skua_send *send, struct request *request, uint64_
         .sent = eager_sent,
     };
     count_message(to, EAGER_SENT, send->length);
-    if (outbox_try(to, &request->out)) {
+    if (!backlog_forces_poll(to) && outbox_try(to, &request->out)) {
         eager_sent(to, &request->out, SKUA_OK);
         return;
     }

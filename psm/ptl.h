@@ -146,6 +146,10 @@ void ptl_need_tending(struct ptl *ptl);
 /* Wakes sleepers, for work that fd does not show. Cheap if there are none. */
 void ptl_wake(struct ptl *ptl);
 
+/* Optional, from reserve, each time the link has taken several more MiB. For a transport that can
+ * take them without any poll: the engine then sees to it that the peer is heard now and then. */
+void ptl_sent_much(struct ptl_link *link);
+
 /* Upcalls, from poll only. */
 
 /* A peer that proved our secret has connected. A crossed connect is not reported: the PTL joins it

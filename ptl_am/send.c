@@ -8,6 +8,7 @@ enum {
     /* Each look at another lane's block may be a cache miss. */
     BLOCKS_TO_SEARCH = 4,
     SLOTS_TO_PREFETCH = 4,
+    MANY_REFILLS = 8 * MIB / BLOCK_BYTES,
 };
 
 void pool_init(struct shm *shm)
@@ -158,8 +159,12 @@ static OUTLINE void *reserve_slowly(struct link *link, size_t *size)
     }
     if (*size <= SLOT_BYTES)
         return reserve_in_slot(out);
-    if (min_size(*size, BLOCK_BYTES) > (size_t)(out->fill_end - out->fill) && !refill(link))
-        return refuse(link);
+    if (min_size(*size, BLOCK_BYTES) > (size_t)(out->fill_end - out->fill)) {
+        if (!refill(link))
+            return refuse(link);
+        if (++out->refills % MANY_REFILLS == 0)
+            ptl_sent_much(&link->base);
+    }
     *size = min_size(*size, (size_t)(out->fill_end - out->fill));
     return reserve_outside(out);
 }

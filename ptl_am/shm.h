@@ -38,7 +38,7 @@ struct sending {
     uint32_t consumed; /* As last seen. */
     uint32_t spare_busy_until;
     bool outgrown;
-    unsigned block_count;
+    unsigned block_count, refills;
     struct list blocks;
     uint32_t consumed_at_refusal;
     struct list refused_link;

@@ -58,3 +58,20 @@ TEST(sends_that_were_queued_at_once_do_not_all_become_a_backlog, LANES)
     assert_true(counter_sum(pair.b, "eager_bytes_received") < BOUND);
     receive_flood(&pair, sends, FLOOD);
 }
+
+/* The receiver keeps up, so no send is ever refused for lack of room. */
+TEST(sender_that_polls_only_when_it_must_is_held_back_too, LANES)
+{
+    enum { LENGTH = 12000 };
+    struct node *a = node_open(), *b = node_open();
+    skua_send send = { dial(a, b), .data = bytes, .length = LENGTH };
+    static skua_req req;
+    for (size_t sent = 0; !counter_sum(a, "large_sent"); sent += LENGTH) {
+        assert_true(sent < BOUND);
+        assert_ok(skua_mq_isend(&send, &req));
+        while (!skua_mq_test(&req) && !counter_sum(a, "large_sent"))
+            poll_all();
+        while (skua_poll(b->ep) || !skua_epaddr_find(b->ep, a->epid))
+            continue;
+    }
+}
