@@ -62,6 +62,7 @@ static_assert(offsetof(struct lane, slots) == LANE_HEAD_LINES * CACHE_LINE &&
                   sizeof(struct slot) == CACHE_LINE,
               "a new layout needs a new PTL_ADDR_VERSION");
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the bell has a page to itself. */
 struct hub {
     _Atomic uint64_t rung;   /* Each bit stands for a group of lanes that lead here. */
     _Atomic uint32_t asleep; /* Unless 0, names a sleep: whoever rings must also poke. */
