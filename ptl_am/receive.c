@@ -107,6 +107,32 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
     return (int)(received - first);
 }
 
+/* The same, in fewer instructions, for as long as frames are in their slots and have no flags. */
+static OUTLINE FLATTEN int read_plain_run(struct link *link, uint64_t header, uint32_t most)
+{
+    struct receiving *in = &link->in;
+    const struct slot *slot = in->slot, *last = in->lane->slots + MOST_SLOTS - 1;
+    const struct slot *stop = slot + min_size(most, (size_t)(last - slot));
+    uint64_t empty = (uint64_t)turn_of(in->received) << 32; /* The header due, but for its size. */
+    bool wants_more = true;
+    while (header - empty <= SLOT_BYTES && slot != stop) {
+        wants_more = ptl_deliver(&link->base, slot->bytes, header - empty);
+        empty += (uint64_t)(turn_of(1) - turn_of(0)) << 32;
+        if (++slot == stop || !wants_more)
+            break;
+        header = atomic_load_explicit(&slot->header, memory_order_acquire); /* As in peek. */
+    }
+    uint32_t frames = (uint32_t)(slot - in->slot);
+    in->slot = slot;
+    in->received += frames;
+    in->likely_next = NULL;
+    header = wants_more && frames < most ? peek(slot, in->received) : 0;
+    if (header)
+        return (int)frames + read_lane(link, header, most - frames);
+    publish_consumed(link, in->received);
+    return (int)frames;
+}
+
 INLINE int poll_lane(struct link *link, uint32_t most)
 {
     uint64_t header = peek(link->in.slot, link->in.received);
@@ -120,7 +146,8 @@ INLINE int poll_lane(struct link *link, uint32_t most)
     prefetch_to_write(link->out.slot);
     for (size_t at = 0; link->out.flags && link->out.fill && at < SHORT_FRAME; at += CACHE_LINE)
         prefetch_to_write(link->out.fill + at);
-    return read_lane(link, header, most);
+    bool plain = (uint32_t)header <= SLOT_BYTES && !link->base.wants_foresight;
+    return plain ? read_plain_run(link, header, most) : read_lane(link, header, most);
 }
 
 void receiving_drain(struct link *link)
