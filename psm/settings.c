@@ -3,6 +3,7 @@
 
 #include "base/nearest.h"
 #include "psm/ptl.h"
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -99,6 +100,60 @@ static bool parse_devices(UNUSED const struct row *row, char *text, void *field)
     return devices->count || fail(false, "no transport is named");
 }
 
+/* Reads digits up to the first other character. */
+static bool read_number(char **text, unsigned long max, unsigned long *number)
+{
+    return isdigit((unsigned char)**text) && (*number = strtoul(*text, text, 10)) <= max;
+}
+
+static bool parse_net(UNUSED const struct row *row, char *text, void *field)
+{
+    struct net_choice *net = field;
+    if (strcasecmp(text, "auto") == 0)
+        return true;
+    if (snprintf(net->text, sizeof net->text, "%s", text) >= (int)sizeof net->text)
+        return fail(false, "too long for an interface or a subnet");
+    char *prefix = text;
+    strsep(&prefix, "/");
+    net->subnet[10] = net->subnet[11] = 0xff;
+    bool v4 = inet_pton(AF_INET, text, &net->subnet[12]) == 1;
+    net->is_subnet = v4 || inet_pton(AF_INET6, text, net->subnet) == 1;
+    unsigned long most = v4 ? 32 : 128, bits = most;
+    if (prefix && (!net->is_subnet || !read_number(&prefix, most, &bits) || *prefix))
+        return fail(false, "expected an interface such as eth0, or a subnet such as 10.1.0.0/16");
+    net->prefix = (unsigned)(128 - most + bits);
+    return true;
+}
+
+static bool parse_timeout(const struct row *row, char *text, void *field)
+{
+    nsec_t *timeout = field;
+    unsigned long seconds;
+    if (strcasecmp(text, "never") == 0)
+        *timeout = NEVER;
+    else if (read_number(&text, row->max, &seconds) && seconds && !*text)
+        *timeout = seconds * SEC;
+    else
+        return fail(false, "expected never, or whole seconds from 1 to %" PRIu64, row->max);
+    return true;
+}
+
+static bool parse_ports(UNUSED const struct row *row, char *text, void *field)
+{
+    if (strcasecmp(text, "any") == 0)
+        return true;
+    unsigned long first = 0;
+    bool valid = read_number(&text, UINT16_MAX, &first);
+    unsigned long last = first;
+    if (valid && *text == '-') {
+        text++;
+        valid = read_number(&text, UINT16_MAX, &last);
+    }
+    *(struct port_range *)field = (struct port_range){ (uint16_t)first, (uint16_t)last };
+    return (valid && !*text && first && first <= last) ||
+           fail(false, "expected any, a port, or a range such as 50000-50099");
+}
+
 static const char *const switch_words[] = { "0",  "1",     "no",   "yes", "off",
                                             "on", "false", "true", NULL };
 static const char *const bulk_words[] = {
@@ -118,6 +173,35 @@ static const struct row rows[] = {
       .parse = parse_choice,
       .choices = bulk_words,
       .offset = offsetof(struct settings, bulk) },
+    { .name = "SKUA_NET",
+      .initial = "auto",
+      .help = "The network to use: an interface, an address or a subnet. With auto, peers try "
+              "each address of this host.",
+      .parse = parse_net,
+      .offset = offsetof(struct settings, net) },
+    { .name = "SKUA_NET_TIMEOUT",
+      .initial = "60",
+      .help = "Seconds of silence after which a peer on the network counts as dead, or never.",
+      .parse = parse_timeout,
+      .max = 1000000,
+      .offset = offsetof(struct settings, net_timeout) },
+    { .name = "SKUA_UDP_PORTS",
+      .initial = "any",
+      .help = "The UDP ports that endpoints may take, one each, such as 50000-50099.",
+      .parse = parse_ports,
+      .offset = offsetof(struct settings, udp_ports) },
+    { .name = "SKUA_UDP_BUFFER",
+      .initial = "4194304",
+      .help = "Bytes of socket buffer to ask for. The kernel grants up to net.core.rmem_max.",
+      .parse = parse_count,
+      .max = 512UL * MIB,
+      .offset = offsetof(struct settings, udp_buffer) },
+    { .name = "SKUA_UDP_OFFLOAD",
+      .initial = "1",
+      .help = "0 does without the kernel's UDP segmentation and receive offload.",
+      .parse = parse_switch,
+      .choices = switch_words,
+      .offset = offsetof(struct settings, udp_offload) },
     { .name = "SKUA_SPIN_USEC",
       .initial = "1000",
       .help = "Microseconds without traffic after which a wait goes to sleep.",

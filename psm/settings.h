@@ -2,6 +2,7 @@
 #ifndef PSM_SETTINGS_H
 #define PSM_SETTINGS_H
 
+#include "base/clock.h"
 #include <skua.h>
 
 enum { MAX_TRANSPORTS = 8 };
@@ -14,11 +15,29 @@ struct device_list {
 
 enum bulk_way { BULK_AUTO, BULK_STREAM, BULK_DIRECT };
 
+/* An interface by name, or a subnet; text is empty if the choice is ours. */
+struct net_choice {
+    char text[64];
+    bool is_subnet;
+    uint8_t subnet[16]; /* IPv4 as ::ffff:a.b.c.d. */
+    unsigned prefix;
+};
+
+/* Both are 0 for any port. */
+struct port_range {
+    uint16_t first, last;
+};
+
 struct settings {
     struct device_list devices;
     unsigned bulk; /* enum bulk_way */
     uint64_t spin_usec;
     unsigned stats;
+    struct net_choice net;
+    nsec_t net_timeout;
+    struct port_range udp_ports;
+    uint64_t udp_buffer;
+    unsigned udp_offload;
 };
 
 /* Takes each value from the environment, or else from opts, or else from its row. */

@@ -37,7 +37,9 @@ TEST(connect_to_a_peer_that_came_and_went_gives_its_messages, PEERS | MAILBOX)
     assert_ok(finish(await(post_send(dial(a, b), numbered(1, 100)))));
     assert_ok(node_close(a, SKUA_FOREVER));
     skua_epaddr *peer;
-    assert_err(skua_connect(b->ep, &a->addr, &peer), SKUA_ERR_UNREACHABLE);
+    /* Across a network, the loss is reported after connect has returned. */
+    skua_err err = skua_connect(b->ep, &a->addr, &peer);
+    assert_true(err == SKUA_OK || err == SKUA_ERR_UNREACHABLE);
     assert_non_null(peer);
     expect_letter(post_recv(b, any_tag(peer), 100), peer, numbered(1, 100));
 }
@@ -304,7 +306,7 @@ TEST(sender_that_was_disconnected_does_not_use_up_a_wake_up, PEERS | MAILBOX)
 }
 
 /* In both directions, since the order of the epids decides which connection stays. */
-TEST(disconnect_is_noticed_in_a_crossed_connect, PEERS | MAILBOX)
+TEST(disconnect_is_noticed_in_a_crossed_connect, PEERS | MAILBOX | INSTANT)
 {
     for (unsigned lower_leaves = 0; lower_leaves < 2; lower_leaves++) {
         struct node *nodes[] = { node_open(), node_open() };

@@ -11,9 +11,10 @@
 
 static const struct row rows[] = {
     { "self", "self", "auto", ONCE },
-    { "shm", "shm", "auto", PEERS | PROCESSES | MAILBOX | ATTACH | LANES },
-    { "shm-stream", "shm", "stream", PEERS | PROCESSES | MAILBOX },
-    { "shm-direct", "shm", "direct", PEERS | PROCESSES | MAILBOX | ATTACH },
+    { "shm", "shm", "auto", PEERS | PROCESSES | MAILBOX | INSTANT | ATTACH | LANES },
+    { "shm-stream", "shm", "stream", PEERS | PROCESSES | MAILBOX | INSTANT },
+    { "shm-direct", "shm", "direct", PEERS | PROCESSES | MAILBOX | INSTANT | ATTACH },
+    { "udp", "udp", "auto", PEERS | PROCESSES | MAILBOX },
     { "rough", "rough", "auto", PEERS },
     { "rough-stream", "rough", "stream", PEERS },
     { "rough-direct", "rough", "direct", PEERS | WHIMS },
@@ -86,6 +87,7 @@ static void prepare_process(void)
     alarm(patience ? (unsigned)strtoul(patience, NULL, 10) : PATIENCE_SECONDS);
     setenv("CMOCKA_TEST_ABORT", "1", true);
     setenv("SKUA_BULK", row->bulk, true);
+    setenv("SKUA_NET", "lo", true);
     unsetenv("SKUA_DEVICES");
     unsetenv("SKUA_STATS");
 }

@@ -22,6 +22,7 @@ enum {
     WHIMS = 1 << 3,     /* It is the rough transport, free to use all that it offers. */
     MAILBOX = 1 << 4,   /* A little can be left with a peer that has yet to poll. */
     ONCE = 1 << 5,      /* One row has this, for tests that no transport affects. */
+    INSTANT = 1 << 7,   /* A small message needs no answer from the peer to be safe. */
     LANES = 1 << 6,     /* One row has this, for tests of the shared memory itself. */
 };
 

@@ -1,0 +1,162 @@
+/* Every byte from the network is checked here or in the handshake, before it changes anything. */
+#include "ptl_ips/conn.h"
+
+static void drop(struct ips *ips, enum ips_counter why)
+{
+    ips->counters[why]++;
+}
+
+static void reset(struct ips *ips, const struct wire_header *header, const struct path *from)
+{
+    output_header(ips, from,
+                  (struct wire_header){ .prefix.type = WIRE_RESET, .id = header->id ^ 1 });
+}
+
+/* False unless they rise, and name only what has been sent. */
+static bool read_ranges(const struct sender *sender, uint64_t ack, const uint8_t *bytes,
+                        size_t size, struct ranges *ranges)
+{
+    ranges->count = size / sizeof(struct wire_range);
+    if (ranges->count > WIRE_MAX_RANGES)
+        return false;
+    uint32_t before = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        struct wire_range range;
+        memcpy(&range, bytes + i * sizeof range, sizeof range);
+        uint32_t start = le32toh(range.start), end = le32toh(range.end);
+        if (start <= before || end <= start || (start | end) % WIRE_ALIGN ||
+            end > sender->sent - ack)
+            return false;
+        ranges->at[i] = (struct range){ ack + start, ack + end };
+        before = end;
+    }
+    return true;
+}
+
+static void release_acked(struct ips *ips, struct flow *flow)
+{
+    if (sendq_release(&flow->sendq, &ips->blocks, flow->sender.acked))
+        enlist(&ips->ready, &flow->conn->ready_link);
+    ips->cadence.last_traffic = ips->now;
+    ips->events++;
+}
+
+static bool is_in_reach(const struct flow *flow, const struct wire_header *header)
+{
+    uint64_t seq = wire_type_of(&header->prefix) == WIRE_DATA ? header->seq : flow->recvq.arrived;
+    return seq - flow->recvq.arrived + WIRE_MAX_HELD <= 2 * (uint64_t)WIRE_MAX_HELD &&
+           flow->sender.acked - header->ack + WIRE_MAX_HELD <= 2 * (uint64_t)WIRE_MAX_HELD;
+}
+
+static void on_traffic(struct ips *ips, struct conn *conn, const struct wire_header *header,
+                       const uint8_t *body, size_t size)
+{
+    struct flow *flow = flow_wake(ips, conn);
+    if (!flow)
+        return;
+    enlist(&ips->sending, &flow->sending_link);
+    struct sender *sender = &flow->sender;
+    bool is_data = wire_type_of(&header->prefix) == WIRE_DATA;
+    struct ranges early;
+    if (!is_in_reach(flow, header)) {
+        drop(ips, DROPPED_STALE);
+        return;
+    }
+    if ((header->seq | header->ack) % WIRE_ALIGN || !sender_believes(sender, header) ||
+        (!is_data && !read_ranges(sender, header->ack, body, size, &early))) {
+        drop(ips, DROPPED_MALFORMED);
+        return;
+    }
+    conn_hear(ips, conn);
+    uint64_t acked = sender->acked;
+    sender_hear(sender, &ips->blocks, header, !is_data && size ? &early : NULL, ips->now);
+    if (sender->acked != acked)
+        release_acked(ips, flow);
+    if (is_data)
+        flow_receive(ips, flow, header, body, size);
+}
+
+static void on_bye(struct ips *ips, struct conn *conn, const struct wire_header *header)
+{
+    struct flow *flow = conn->flow;
+    if (flow && header->ack - flow->sender.acked <= flow->sender.sent - flow->sender.acked)
+        flow->sender.acked = header->ack;
+    conn_end(ips, conn, ENDED_BYE);
+}
+
+static void on_header(struct ips *ips, const uint8_t *packet, size_t size, const struct path *from)
+{
+    struct wire_header header = wire_swap_header(*(const struct wire_header *)packet);
+    enum wire_type type = wire_type_of(&header.prefix);
+    struct conn *conn = conn_by_id(ips, header.id);
+    if (type == WIRE_BYE || (!conn && type != WIRE_RESET))
+        reset(ips, &header, from);
+    if (!conn || conn->state == CONN_CALLING || conn->state == CONN_ENDED) {
+        drop(ips, DROPPED_STALE);
+    } else if (conn->state == CONN_LEAVING) {
+        if (type == WIRE_BYE || type == WIRE_RESET)
+            conn_free(ips, conn);
+    } else if (type == WIRE_RESET) {
+        conn_end(ips, conn, ENDED_RESET);
+    } else if (type == WIRE_BYE) {
+        on_bye(ips, conn, &header);
+    } else {
+        if (conn->state == CONN_CONFIRMING)
+            conn_open(ips, conn);
+        on_traffic(ips, conn, &header, packet + sizeof header, size - sizeof header);
+    }
+}
+
+/* HELLO and REFUSE are the same in every version, so that a mismatch can be reported. */
+static void on_packet(struct ips *ips, const uint8_t *packet, size_t size, const struct path *from)
+{
+    const struct wire_prefix *prefix = (const struct wire_prefix *)packet;
+    enum wire_type type = wire_type_of(prefix);
+    bool legible = prefix->version == WIRE_VERSION || type == WIRE_HELLO || type == WIRE_REFUSE;
+    if (legible && type >= WIRE_DATA && type <= WIRE_RESET)
+        on_header(ips, packet, size, from);
+    else if (legible && prefix->type >= WIRE_HELLO && prefix->type <= WIRE_REFUSE &&
+             size == sizeof(struct wire_greeting))
+        handshake_input(ips, (const struct wire_greeting *)packet, from);
+    else
+        drop(ips, DROPPED_MALFORMED);
+}
+
+/* A bounce counts only if it quotes a number that nobody could have guessed. */
+static void on_bounce(struct ips *ips, const uint8_t *packet, size_t size)
+{
+    const struct wire_header *header = (const struct wire_header *)packet;
+    if (size < sizeof *header) {
+        drop(ips, DROPPED_TRUNCATED);
+    } else if (wire_type_of(&header->prefix) < WIRE_RESET) {
+        struct conn *conn = conn_by_id(ips, le64toh(header->id) ^ 1);
+        if (conn && conn->state == CONN_LEAVING)
+            conn_free(ips, conn);
+        else if (conn && conn->state == CONN_OPEN)
+            conn_end(ips, conn, ENDED_BOUNCED);
+    } else if (size >= sizeof(struct wire_greeting)) {
+        handshake_bounced(ips, (const struct wire_greeting *)packet);
+    }
+}
+
+void input_arrival(struct ips *ips, const struct arrival *arrival)
+{
+    const uint8_t *packet = arrival->bytes;
+    size_t left = arrival->size;
+    if (unlikely(arrival->bounced)) {
+        on_bounce(ips, packet, left);
+        return;
+    }
+    do {
+        bool has_header = left >= sizeof(struct wire_header);
+        size_t size = has_header ? le16toh(((const struct wire_prefix *)packet)->length) : SIZE_MAX;
+        ips->counters[PACKETS_RECEIVED]++;
+        if (size > left || size < sizeof(struct wire_header) || size % WIRE_ALIGN) {
+            drop(ips, size > left ? DROPPED_TRUNCATED : DROPPED_MALFORMED);
+            return;
+        }
+        on_packet(ips, packet, size, &arrival->from);
+        packet += size;
+        left -= size;
+    } while (left);
+}

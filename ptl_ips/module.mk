@@ -1,0 +1,1 @@
+PACKAGES += libsodium23

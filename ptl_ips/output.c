@@ -1,0 +1,172 @@
+/* Turns what the sender plans into trains of packets. */
+#include "ptl_ips/conn.h"
+
+enum { MOST_PIECES = 48 };
+
+#define BUSY_RETRY (50 * USEC)
+
+struct draft {
+    struct train train;
+    size_t packet_count;
+    struct wire_header headers[TRAIN_MAX_PACKETS];
+    struct iovec parts[2 * TRAIN_MAX_PACKETS + MOST_PIECES];
+};
+
+void output_packet(struct ips *ips, const struct path *to, const void *bytes, size_t size)
+{
+    struct iovec part = { (void *)bytes, size };
+    ips->link->ops->send(ips->link, to, &(struct train){ &part, 1, size, size });
+    ips->counters[PACKETS_SENT]++;
+}
+
+void output_header(struct ips *ips, const struct path *to, struct wire_header header)
+{
+    header.prefix.version = WIRE_VERSION;
+    header.prefix.length = sizeof header;
+    header = wire_swap_header(header);
+    output_packet(ips, to, &header, sizeof header);
+}
+
+static void send_ack(struct ips *ips, struct flow *flow)
+{
+    struct {
+        struct wire_header header;
+        struct wire_range ranges[WIRE_MAX_RANGES];
+    } packet;
+    const struct ranges *early = &flow->recvq.early;
+    struct wire_header header = flow_header(ips, flow, WIRE_ACK);
+    for (size_t i = 0; i < early->count; i++)
+        packet.ranges[i] =
+            (struct wire_range){ htole32((uint32_t)(early->at[i].start - header.ack)),
+                                 htole32((uint32_t)(early->at[i].end - header.ack)) };
+    header.prefix.length = (uint16_t)(sizeof header + early->count * sizeof *packet.ranges);
+    packet.header = wire_swap_header(header);
+    output_packet(ips, &flow->conn->path, &packet, header.prefix.length);
+    ips->counters[ACKS_SENT]++;
+    flow->ack_at = NEVER;
+    flow->saw_late = false;
+}
+
+static size_t packet_size_of(const struct ips *ips, const struct flow *flow)
+{
+    size_t most = min_size(flow->conn->packet_size, ips->link->max_train);
+    return sender_packet_size(&flow->sender, wire_align_down(most), ips->now);
+}
+
+size_t output_train_size(const struct ips *ips, const struct flow *flow)
+{
+    size_t packet_size = packet_size_of(ips, flow);
+    size_t packets = min_size(ips->link->max_train / packet_size, TRAIN_MAX_PACKETS);
+    return packets * (packet_size - sizeof(struct wire_header));
+}
+
+/* Cuts the pieces into packets, and puts a header before each. Only the last can be urgent. */
+static void compose(struct draft *draft, struct wire_header header, const struct plan *plan,
+                    struct iovec *piece)
+{
+    struct iovec *part = draft->parts;
+    size_t done = 0, count = 0;
+    do {
+        size_t size = min_size(plan->size - done, plan->packet_size - sizeof header);
+        header.seq = plan->start + done;
+        done += size;
+        header.mark = plan->mark + (uint32_t)done;
+        header.prefix.length = (uint16_t)(sizeof header + size);
+        if (done == plan->size && plan->urgent)
+            header.prefix.type |= WIRE_URGENT;
+        draft->headers[count] = wire_swap_header(header);
+        *part++ = (struct iovec){ &draft->headers[count++], sizeof header };
+        while (size) {
+            size_t taken = min_size(size, piece->iov_len);
+            *part++ = (struct iovec){ piece->iov_base, taken };
+            *piece = (struct iovec){ (char *)piece->iov_base + taken, piece->iov_len - taken };
+            piece += !piece->iov_len;
+            size -= taken;
+        }
+    } while (done < plan->size);
+    draft->packet_count = count;
+    draft->train = (struct train){ draft->parts, (size_t)(part - draft->parts),
+                                   plan->size + count * sizeof header, plan->packet_size };
+}
+
+/* Returns whether the train has to be built anew. */
+static bool follow_path(struct ips *ips, struct conn *conn)
+{
+    size_t before = conn->packet_size;
+    conn_set_path(ips, conn, &conn->path, before);
+    return conn->packet_size < before;
+}
+
+/* Returns false if nothing more can go for now. */
+static bool send_train(struct ips *ips, struct flow *flow, struct plan *plan)
+{
+    struct sender *sender = &flow->sender;
+    struct iovec pieces[MOST_PIECES];
+    sendq_gather(&flow->sendq, plan->start, &plan->size, pieces, MOST_PIECES);
+    uint64_t end = plan->start + plan->size;
+    plan->packet_size = packet_size_of(ips, flow);
+    plan->urgent |= flow->urge_at - plan->start - 1 < plan->size;
+
+    struct wire_header header = flow_header(ips, flow, WIRE_DATA);
+    if (seq_max(end, sender->sent) != flow->sendq.end)
+        header.prefix.type |= WIRE_BACKLOG;
+    struct draft draft;
+    compose(&draft, header, plan, pieces);
+    struct flight *flight = sender_prepare(&ips->blocks);
+    enum departure departure =
+        flight ? ips->link->ops->send(ips->link, &flow->conn->path, &draft.train) : LINK_BUSY;
+    if (departure == LINK_BUSY || (departure == LINK_NARROW && follow_path(ips, flow->conn))) {
+        if (flight)
+            sender_unsent(&ips->blocks, flight);
+        if (departure == LINK_BUSY)
+            flow->retry_at = ips->now + BUSY_RETRY;
+        return departure != LINK_BUSY;
+    }
+
+    ips->counters[TRAINS_SENT]++;
+    ips->counters[PACKETS_SENT] += draft.packet_count;
+    ips->counters[BYTES_RESENT] += seq_min(end, sender->sent) - plan->start;
+    ips->events += seq_before(sender->sent, end);
+    sender_sent(sender, flight, plan, ips->now);
+    if (!(header.prefix.type & WIRE_HOLES))
+        flow->ack_at = NEVER;
+    flow->saw_late = false;
+    ips_read_clock(ips);
+    return true;
+}
+
+void output_flow(struct ips *ips, struct flow *flow, bool full_only)
+{
+    struct sender *sender = &flow->sender;
+    if (!full_only)
+        list_detach(&flow->sending_link);
+    if (flow->conn->state != CONN_OPEN)
+        return;
+    flow->retry_at = NEVER;
+    while (sender->acked != flow->sendq.end) {
+        size_t most = output_train_size(ips, flow);
+        struct plan plan;
+        if ((full_only && flow->sendq.end - sender->sent < most) ||
+            !sender_plan(sender, &ips->blocks, flow->sendq.end, most, &plan) ||
+            !send_train(ips, flow, &plan))
+            break;
+    }
+    if (flow->ack_at <= ips->now)
+        send_ack(ips, flow);
+    conn_schedule(ips, flow->conn);
+}
+
+void output_probe(struct ips *ips, struct flow *flow)
+{
+    struct plan plan;
+    sender_plan_probe(&flow->sender, &plan);
+    send_train(ips, flow, &plan);
+    ips->counters[PROBES_SENT]++;
+}
+
+void output_all(struct ips *ips)
+{
+    while (!list_empty(&ips->sending))
+        output_flow(ips, container_of(ips->sending.next, struct flow, sending_link), false);
+    ips->burst.held_since = NEVER;
+}
