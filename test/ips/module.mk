@@ -1,0 +1,22 @@
+TEST_PACKAGES += libcmocka-dev clang libclang-rt-dev iproute2 nftables
+NATIVE_TESTS += $(BUILD)/test/ips/protocol
+TESTS += $(addprefix test/ips/,fuzz network hpcc)
+TEST_PARTS += $(BUILD)/test/ips/stream
+
+IPS_SIMULATED := test/ips/sim.c test/ips/engine.c base/error.c \
+	$(filter-out ptl_ips/udp% ptl_ips/interfaces.c,$(wildcard ptl_ips/*.c))
+
+$(BUILD)/test/ips/protocol: LIBS = -lcmocka
+$(BUILD)/test/ips/protocol: $(call objects,test/ips/protocol.c $(IPS_SIMULATED))
+	$(link-program)
+
+$(BUILD)/test/ips/stream: $(call objects,test/ips/stream.c) $(ENGINE)
+	$(link-program)
+
+ifneq ($(shell command -v clang),)
+TEST_PARTS += $(BUILD)/test/ips/fuzzer
+$(BUILD)/test/ips/fuzzer: test/ips/fuzz.c $(IPS_SIMULATED) $(wildcard ptl_ips/*.h test/ips/*.h)
+	@mkdir -p $(@D)
+	clang $(LANGUAGE) -O1 -g -fno-strict-aliasing -fsanitize=fuzzer,address,undefined \
+		-fno-sanitize-recover=all -o $@ $(filter %.c,$^)
+endif
