@@ -73,7 +73,7 @@ static long send_segmented(int fd, struct msghdr message, size_t packet_size)
 }
 
 /* If only some go, the rest count as lost. */
-static long send_each(int fd, const struct msghdr *whole, size_t packet_size)
+static long send_each(struct udp *udp, const struct msghdr *whole, size_t packet_size)
 {
     struct mmsghdr packets[TRAIN_MAX_PACKETS];
     size_t count = 0;
@@ -85,16 +85,19 @@ static long send_each(int fd, const struct msghdr *whole, size_t packet_size)
             size += part++->iov_len;
         packet->msg_iovlen = (size_t)(part - packet->msg_iov);
     }
-    return syscall(SYS_sendmmsg, fd, packets, count, 0);
+    long sent = syscall(SYS_sendmmsg, udp->socket, packets, count, 0);
+    /* The call then keeps the error to itself, and no later one points to the error queue. */
+    if (sent > 0 && (size_t)sent < count)
+        udp->has_errors = udp->link.backlog = true;
+    return sent;
 }
 
-static long send_once(const struct udp *udp, const struct msghdr *message,
-                      const struct train *train)
+static long send_once(struct udp *udp, const struct msghdr *message, const struct train *train)
 {
     int fd = udp->socket;
     if (train->size > train->packet_size)
         return udp->segments ? send_segmented(fd, *message, train->packet_size)
-                             : send_each(fd, message, train->packet_size);
+                             : send_each(udp, message, train->packet_size);
     return train->size <= SMALL_DATAGRAM ? send_small(fd, message)
                                          : syscall(SYS_sendmsg, fd, message, 0);
 }

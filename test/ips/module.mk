@@ -1,5 +1,5 @@
 TEST_PACKAGES += libcmocka-dev clang libclang-rt-dev iproute2 nftables
-NATIVE_TESTS += $(BUILD)/test/ips/protocol
+NATIVE_TESTS += $(BUILD)/test/ips/protocol $(BUILD)/test/ips/udp
 TESTS += $(addprefix test/ips/,fuzz network hpcc)
 TEST_PARTS += $(BUILD)/test/ips/stream
 
@@ -8,6 +8,10 @@ IPS_SIMULATED := test/ips/sim.c test/ips/engine.c base/error.c \
 
 $(BUILD)/test/ips/protocol: LIBS = -lcmocka
 $(BUILD)/test/ips/protocol: $(call objects,test/ips/protocol.c $(IPS_SIMULATED))
+	$(link-program)
+
+$(BUILD)/test/ips/udp: LIBS = -lcmocka
+$(BUILD)/test/ips/udp: $(call objects,test/ips/udp.c) $(ENGINE)
 	$(link-program)
 
 $(BUILD)/test/ips/stream: $(call objects,test/ips/stream.c) $(ENGINE)
