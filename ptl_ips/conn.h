@@ -148,9 +148,14 @@ static inline struct ips *ips_of(struct ptl *ptl)
     return container_of(ptl, struct ips, ptl);
 }
 
+/* While we wait for an answer, probes keep us reading the clock. So a long gap means that we were
+ * stopped ourselves, which can happen between any two reads, or that we were waiting for nobody. */
 static inline nsec_t ips_read_clock(struct ips *ips)
 {
-    return ips->now = ips->link->ops->now(ips->link);
+    nsec_t now = ips->link->ops->now(ips->link);
+    if (unlikely(now - ips->now > 4 * LONGEST_RETRY))
+        ips->resumed = now;
+    return ips->now = now;
 }
 
 static inline void conn_hear(const struct ips *ips, struct conn *conn)

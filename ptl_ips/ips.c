@@ -17,9 +17,6 @@ enum {
 #define LOOK_GAP_WITHOUT_PEERS (100 * USEC)
 #define ATTENTIVE (100 * USEC)
 
-/* A timer that is this late shows that we were stopped ourselves. */
-#define STOPPED SEC
-
 static void free_ips(struct ips *ips)
 {
     ips->link->ops->close(ips->link);
@@ -81,8 +78,6 @@ static struct conn *soonest(const struct ips *ips)
 static bool work(struct ips *ips)
 {
     ips->satisfied = false;
-    if (ips->now > deadline_after(timers_next(&ips->timers), STOPPED))
-        ips->resumed = ips->now;
     burst_end(ips);
     settle(ips);
     bool drained = false;

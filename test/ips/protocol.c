@@ -319,6 +319,29 @@ TEST(a_job_that_is_stopped_as_a_whole_goes_on)
     sim_end();
 }
 
+static void stop_for_an_hour(UNUSED const struct path *to, UNUSED const void *packet,
+                             UNUSED size_t size)
+{
+    sim.now += 3600 * SEC;
+    sim.weather.tap = NULL;
+}
+
+/* A signal takes effect as a system call returns, so this is where a busy process stops. */
+TEST(a_job_that_is_stopped_in_the_middle_of_a_poll_goes_on)
+{
+    struct peer *to_b = begin_connected();
+    b->stopped = sim.weather.cut = true;
+    peer_send(to_b, 100);
+    sim_run(SEC);
+    sim.weather.tap = stop_for_an_hour;
+    sim_run(SEC);
+    assert_null(sim.weather.tap);
+    sim_run(SEC);
+    b->stopped = sim.weather.cut = false;
+    assert_all_arrives(a, b);
+    sim_end();
+}
+
 TEST(a_new_endpoint_on_the_same_port_ends_the_old_connection)
 {
     struct peer *to_old = begin_connected();
@@ -558,6 +581,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(silence_is_reported_after_the_timeout_and_a_shorter_outage_heals),
         cmocka_unit_test(with_no_timeout_a_peer_may_stay_in_a_debugger),
         cmocka_unit_test(a_job_that_is_stopped_as_a_whole_goes_on),
+        cmocka_unit_test(a_job_that_is_stopped_in_the_middle_of_a_poll_goes_on),
         cmocka_unit_test(a_new_endpoint_on_the_same_port_ends_the_old_connection),
         cmocka_unit_test(a_peer_that_restarts_with_the_same_epid_starts_afresh),
         cmocka_unit_test(reconnecting_never_mixes_two_connections),
