@@ -88,6 +88,10 @@ TEST(every_frame_arrives_once_in_any_weather)
             if (peer && peer->to_send)
                 assert_all_arrives(&sim.nodes[i / NODES], &sim.nodes[i % NODES]);
         }
+        /* A connection that broke would be hidden by the one that took its place. */
+        for (size_t i = 0; i < NODES; i++)
+            list_each (link, &sim.nodes[i].peers)
+                assert_int_equal(container_of(link, struct peer, in_node)->error, SKUA_OK);
         sim_end();
     }
 }
