@@ -301,15 +301,24 @@ nsec_t sender_deadline(const struct sender *sender, uint64_t end)
     return earlier(sender->judge_at, probe_time(sender, end));
 }
 
+/* Whether the last flight is empty, or only repeats the one before it. */
+static bool adds_nothing(const struct sender *sender, const struct flight *last)
+{
+    if (!last->size || last == first_of(&sender->flights))
+        return !last->size;
+    const struct flight *before = container_of(last->link.prev, struct flight, link);
+    return before->start == last->start && before->size == last->size;
+}
+
 bool sender_expire(struct sender *sender, struct blocks *blocks, uint64_t end, nsec_t now)
 {
     if (now >= sender->judge_at)
         judge(sender, blocks, now);
     if (now < probe_time(sender, end))
         return false;
-    /* An empty probe tells nothing once it is lost, and a long silence must not pile them up. */
+    /* A long silence must not pile up lost probes. */
     struct flight *last = container_of(sender->flights.prev, struct flight, link);
-    if (sender->tries > 1 && !list_empty(&sender->flights) && !last->size &&
+    if (sender->tries > 1 && !list_empty(&sender->flights) && adds_nothing(sender, last) &&
         now - last->sent_at >= LONGEST_RETRY)
         drop(blocks, last);
     sender->tries += sender->tries < UINT8_MAX;

@@ -287,7 +287,7 @@ TEST(silence_is_reported_after_the_timeout_and_a_shorter_outage_heals)
     sim_end();
 }
 
-TEST(with_no_timeout_a_peer_may_stay_in_a_debugger)
+static void stay_in_a_debugger(size_t frames, size_t frame_size)
 {
     begin(2, 0);
     sim.patience = NEVER;
@@ -296,7 +296,8 @@ TEST(with_no_timeout_a_peer_may_stay_in_a_debugger)
     struct peer *to_b = node_connect(a, &b->addr);
     sim_run(SEC);
     b->stopped = sim.weather.cut = true;
-    peer_send(to_b, 100);
+    to_b->frame_size = frame_size;
+    peer_send(to_b, frames);
     sim_run(SEC);
     size_t before = bytes_allocated();
     sim_run(3600 * SEC);
@@ -305,6 +306,12 @@ TEST(with_no_timeout_a_peer_may_stay_in_a_debugger)
     node_wake(b);
     assert_all_arrives(a, b);
     sim_end();
+}
+
+TEST(with_no_timeout_a_peer_may_stay_in_a_debugger)
+{
+    stay_in_a_debugger(100, 0);
+    stay_in_a_debugger(1, 64); /* Which every probe repeats. */
 }
 
 TEST(a_job_that_is_stopped_as_a_whole_goes_on)
