@@ -1,22 +1,16 @@
 /* The life of an epaddr: connected or accepted, lost, perhaps revived, disconnected. */
 #include "base/cancel.h"
+#include "base/tree.h"
 #include "psm/am.h"
 #include "psm/backlog.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 #include <inttypes.h>
-#include <search.h>
 #include <stdlib.h>
-
-static int compare_epids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
 
 static skua_epaddr *find(const skua_ep *ep, uint64_t epid)
 {
-    skua_epaddr *const *node = tfind(&epid, &ep->peer_tree, compare_epids);
+    skua_epaddr *const *node = tfind(&epid, &ep->peer_tree, by_key64);
     return node ? *node : NULL;
 }
 
@@ -26,7 +20,7 @@ static skua_epaddr *create(skua_ep *ep, uint64_t epid)
     if (!peer)
         return NULL;
     *peer = (skua_epaddr){ .epid = epid, .ep = ep, .references = 1 };
-    if (!tsearch(peer, &ep->peer_tree, compare_epids)) {
+    if (!tsearch(peer, &ep->peer_tree, by_key64)) {
         free(peer);
         return NULL;
     }
@@ -259,7 +253,7 @@ static void run_ending(struct task *task)
     if (!peer->disconnected)
         return;
     mq_drop_messages(ep, peer);
-    tdelete(peer, &ep->peer_tree, compare_epids);
+    tdelete(peer, &ep->peer_tree, by_key64);
     list_remove(&peer->peers_link);
     peer_unref(peer);
 }

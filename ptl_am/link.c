@@ -1,19 +1,13 @@
 /* Making, finding and ending links. */
+#include "base/tree.h"
 #include "ptl_am/shm.h"
-#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-static int compare_epids(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
 struct link *link_find(const struct shm *shm, uint64_t epid)
 {
-    uint64_t *const *node = tfind(&epid, &shm->link_tree, compare_epids);
+    uint64_t *const *node = tfind(&epid, &shm->link_tree, by_key64);
     return node ? container_of(*node, struct link, addr.epid) : NULL;
 }
 
@@ -31,7 +25,7 @@ struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
         .addr = *addr,
         .token = (shm->tokens += 2) | 1,
     };
-    if (!tsearch(&link->addr.epid, &shm->link_tree, compare_epids)) {
+    if (!tsearch(&link->addr.epid, &shm->link_tree, by_key64)) {
         free(link);
         return NULL;
     }
@@ -45,7 +39,7 @@ struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
 /* Ends all but what a lingering link needs. */
 static void retire(struct link *link)
 {
-    tdelete(&link->addr.epid, &link->shm->link_tree, compare_epids);
+    tdelete(&link->addr.epid, &link->shm->link_tree, by_key64);
     list_detach(&link->retry_link);
     list_detach(&link->out.refused_link);
     channel_close(link->shm, &link->crossing);
