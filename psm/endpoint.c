@@ -186,9 +186,10 @@ skua_err skua_ep_flush(skua_ep *ep, uint64_t timeout)
     return err == SKUA_ERR_TIMEOUT ? fail(err, "a peer has not taken all that was sent") : err;
 }
 
-/* Callbacks may start more work, which is ended in its turn. */
+/* Callbacks run meanwhile, and what they try to start is refused. */
 static void end_everything(skua_ep *ep)
 {
+    ep->ended = true;
     for (bool again = true; again;) {
         list_each (link, &ep->peers)
             peer_disconnect(container_of(link, skua_epaddr, peers_link));

@@ -101,10 +101,10 @@ struct handler_entry {
 struct skua_ep {
     struct lock lock;
     struct task *tasks, **tasks_end;
-    bool dispatching; /* A poll or a task is running, so we may be in a handler or callback. */
-    bool thorough;    /* The next poll must be. */
-    bool closing;
-    unsigned armed; /* A set of ARMED_* */
+    bool dispatching;    /* A poll or a task is running, so we may be in a handler or callback. */
+    bool thorough;       /* The next poll must be. */
+    bool closing, ended; /* It is being flushed; it takes no more work. */
+    unsigned armed;      /* A set of ARMED_* */
     _Atomic unsigned polls;
     unsigned idle_polls;
     _Atomic unsigned spin_limit, yields;

@@ -233,6 +233,8 @@ INLINE struct request *start_receive(const skua_recv *recv, skua_req *req)
 
 INLINE skua_err check_source(const skua_ep *ep, const skua_epaddr *source)
 {
+    if (unlikely(ep->ended))
+        return fail(SKUA_ERR_CLOSED, "the endpoint is closing");
     if (source && unlikely(source->ep != ep))
         return fail(SKUA_ERR_ARGUMENT, "the source belongs to another endpoint");
     return source && unlikely(source->error) ? peer_failure(source, source->error) : SKUA_OK;
@@ -267,7 +269,7 @@ FLATTEN skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req
     if (likely(depth)) {
         const skua_epaddr *source = recv->match.source;
         if (likely(list_empty(&ep->unexpected.line) &&
-                   (!source || (source->ep == ep && !source->error)))) {
+                   (source ? source->ep == ep && !source->error : !ep->ended))) {
             posted_add(&ep->posted, &start_receive(recv, req)->posted, &recv->match);
             lock_release_quickly(&ep->lock, depth);
             return SKUA_OK;

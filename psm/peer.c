@@ -87,7 +87,10 @@ static skua_err connect_to(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr
     ep_enter(ep);
     *peer = find(ep, addr->epid);
     skua_err err = SKUA_OK;
-    if (*peer && (*peer)->condemned) {
+    if (ep->ended) {
+        err = fail(SKUA_ERR_CLOSED, "the endpoint is closing");
+        *peer = NULL;
+    } else if (*peer && (*peer)->condemned) {
         err = fail(SKUA_ERR_CONTEXT, "the last connection to this peer is still being ended");
         *peer = NULL;
     } else if (!*peer || !(*peer)->link) {

@@ -262,8 +262,11 @@ static void on_call(struct ips *ips, const struct wire_greeting *packet, const s
     const uint8_t *secret = ips->addr->secret;
     bool is_for_us = greeting.prefix.version == WIRE_VERSION && greeting.callee == own_epid(ips) &&
                      greeting.caller != greeting.callee && !ips->closing;
-    if (is_for_us && !proof_load())
+    if (is_for_us && !proof_load()) {
+        if (!ips->counters[DROPPED_UNPROVEN]++)
+            log_line("cannot answer a peer: %s", explanation());
         return;
+    }
     if (!is_for_us || !is_proven(secret, packet)) {
         ips->counters[DROPPED_UNPROVEN]++;
         greet(ips, from, WIRE_REFUSE, greeting, NULL);

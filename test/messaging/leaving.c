@@ -233,6 +233,30 @@ TEST(close_that_times_out_ends_everything, PEERS)
     free(bytes);
 }
 
+static struct {
+    skua_ep *ep;
+    skua_req req;
+    unsigned calls;
+    skua_err err;
+} reposting;
+
+static void post_again(skua_req *req)
+{
+    if (reposting.calls++ < 100)
+        reposting.err = skua_mq_irecv(reposting.ep, &(skua_recv){ .done = post_again }, req);
+}
+
+TEST(close_refuses_a_receive_that_its_callback_posts_again, ANY)
+{
+    struct node *node = node_open();
+    reposting.ep = node->ep;
+    post_again(&reposting.req);
+    assert_ok(reposting.err);
+    assert_ok(node_close(node, SKUA_FOREVER));
+    assert_int_equal(reposting.calls, 2);
+    assert_err(reposting.err, SKUA_ERR_CLOSED);
+}
+
 TEST(close_waits_until_large_sends_are_received, PEERS)
 {
     struct pair pair = pair_open();
