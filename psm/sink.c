@@ -109,11 +109,9 @@ void sink_start(struct request *request, uint64_t send_id, const struct ptl_key 
         return;
     }
 
-    struct sink *sink = pool_get(&ep->sink_pool);
-    uint64_t id = sink ? ids_add(&ep->sink_ids, sink) : 0;
-    if (!id) {
-        if (sink)
-            pool_put(&ep->sink_pool, sink);
+    uint64_t id;
+    struct sink *sink = transfer_allocate(&ep->sink_pool, &ep->sink_ids, &id);
+    if (!sink) {
         sink_say_done(peer, send_id, FRAME_REFUSED);
         request_complete(ep, request, SKUA_ERR_MEMORY);
         return;

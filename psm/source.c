@@ -60,13 +60,10 @@ static void on_loan_returned(struct ptl_op *op, UNUSED bool succeeded)
 struct source *source_new(const skua_send *send, struct request *request)
 {
     skua_epaddr *peer = send->to;
-    struct source *source = pool_get(&peer->ep->source_pool);
-    uint64_t id = source ? ids_add(&peer->ep->source_ids, source) : 0;
-    if (!id) {
-        if (source)
-            pool_put(&peer->ep->source_pool, source);
+    uint64_t id;
+    struct source *source = transfer_allocate(&peer->ep->source_pool, &peer->ep->source_ids, &id);
+    if (!source)
         return NULL;
-    }
     *source = (struct source){
         .transfer = { .peer = peer, .request = request, .id = id, .end = end },
         .body = { send->data, send->pack },

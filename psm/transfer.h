@@ -19,6 +19,18 @@ struct transfer {
     struct ptl_key own_key;
 };
 
+/* Takes a source or a sink from its pool, and names it. NULL if out of memory. */
+static inline void *transfer_allocate(struct pool *pool, struct ids *ids, uint64_t *id)
+{
+    void *object = pool_get(pool);
+    *id = object ? ids_add(ids, object) : 0;
+    if (*id)
+        return object;
+    if (object)
+        pool_put(pool, object);
+    return NULL;
+}
+
 /* Exposes the buffer to the peer, if the link can. */
 static inline bool transfer_expose(struct transfer *transfer, const void *base, size_t size,
                                    enum ptl_access access)
