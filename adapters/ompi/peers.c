@@ -51,7 +51,7 @@ skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank)
     if (!peer)
         return fail(NULL, "no way to rank %d of %s: %s", rank,
                     comm->c_name[0] ? comm->c_name : "a communicator", explanation());
-    comm->c_pml_comm->peers[rank] = peer;
+    pml_peers(comm)[rank] = peer;
     return peer;
 }
 
@@ -71,8 +71,9 @@ int pml_del_procs(ompi_proc_t **procs, size_t count)
 int pml_add_comm(ompi_communicator_t *comm)
 {
     size_t size = (size_t)comm->c_remote_group->grp_proc_count;
-    comm->c_pml_comm = calloc(1, sizeof *comm->c_pml_comm + size * sizeof(skua_epaddr *));
-    return comm->c_pml_comm ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+    void *peers = calloc(size, sizeof *pml_peers(comm));
+    comm->c_pml_comm = peers;
+    return peers || !size ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
 
 int pml_del_comm(ompi_communicator_t *comm)

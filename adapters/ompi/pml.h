@@ -27,11 +27,11 @@ struct pml {
 extern struct pml pml;
 extern mca_pml_base_component_t mca_pml_skua_component;
 
-/* A communicator's peers, by rank; NULL until first used. */
-struct mca_pml_comm_t {
-    int size;
-    skua_epaddr *_Atomic peers[];
-};
+/* A communicator's peers, by rank; each is NULL until first used. */
+INLINE skua_epaddr *_Atomic *pml_peers(const ompi_communicator_t *comm)
+{
+    return (skua_epaddr * _Atomic *)comm->c_pml_comm;
+}
 
 /* component.c */
 int pml_progress(void);
@@ -49,7 +49,7 @@ COLD skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank);
 /* NULL, with an explanation, if there is no way to the rank. */
 INLINE skua_epaddr *pml_peer(ompi_communicator_t *comm, int rank)
 {
-    skua_epaddr *peer = atomic_load_explicit(&comm->c_pml_comm->peers[rank], memory_order_acquire);
+    skua_epaddr *peer = atomic_load_explicit(&pml_peers(comm)[rank], memory_order_acquire);
     return likely(peer) ? peer : pml_connect(comm, rank);
 }
 

@@ -2,15 +2,14 @@
 #include "adapters/ompi/pml.h"
 #include <ompi/message/message.h>
 
-static int wrap(skua_message *claimed, ompi_communicator_t *comm, const skua_status *found,
-                ompi_message_t *message)
+static void wrap(skua_message *claimed, ompi_communicator_t *comm, const skua_status *found,
+                 ompi_message_t *message)
 {
     OBJ_RETAIN(comm);
     message->comm = comm;
     message->req_ptr = claimed;
     message->peer = (int)(found->tag.low >> 32);
     message->count = found->length;
-    return OMPI_SUCCESS;
 }
 
 /* Looks once, polls, and looks again; with 'block', until it finds. message may be NULL. */
@@ -32,7 +31,9 @@ static int look(int rank, int tag, ompi_communicator_t *comm, bool block, ompi_m
         return err == SKUA_AGAIN ? OMPI_SUCCESS : pml_failure(err);
     if (status != MPI_STATUS_IGNORE)
         pml_status(status, &found);
-    return message ? wrap(claimed, comm, &found, message) : OMPI_SUCCESS;
+    if (message)
+        wrap(claimed, comm, &found, message);
+    return OMPI_SUCCESS;
 }
 
 /* The handle is made first, since a claimed message cannot be put back. */
