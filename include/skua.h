@@ -38,6 +38,7 @@ typedef enum skua_err {
     SKUA_ERR_CANCELLED,   /**< The receive was cancelled. */
     SKUA_ERR_NO_HANDLER,  /**< An active message named a handler that is not registered. */
     SKUA_ERR_NO_REPLY,    /**< The token allows no reply, or no second one. */
+    SKUA_ERR_ACCESS, /**< The peer has no such key, or it does not cover or allow the access. */
 } skua_err;
 
 /** A fixed phrase for an error code. */
@@ -224,7 +225,7 @@ typedef struct skua_status {
     skua_err error;
 } skua_status;
 
-/** One send or receive. The caller provides the memory, which needs no setting up, and leaves it
+/** One operation. The caller provides the memory, which needs no setting up, and leaves it
  *  alone until the operation is complete; then status is valid. */
 typedef struct skua_req {
     skua_status status;
@@ -303,6 +304,146 @@ skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status
 /** Receives a claimed message; recv->match is not used. A capacity of 0 discards it. */
 skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,
                                skua_req *req);
+
+/* ---- Memory that peers can reach ---- */
+
+typedef struct skua_mem skua_mem;
+
+enum {
+    SKUA_MEM_NO_READ = 1 << 0,  /**< Peers may not get from it, or fetch with an atomic. */
+    SKUA_MEM_NO_WRITE = 1 << 1, /**< Peers may not change it. */
+    SKUA_MEM_USE_KEY = 1 << 2,  /**< Its key is the one in the options, not a random one. */
+};
+
+/** Zero is the default for every field but size. */
+typedef struct skua_mem_opts {
+    size_t size; /**< sizeof(skua_mem_opts) */
+    unsigned flags;
+    uint64_t key; /**< No other memory of the endpoint may have it. */
+    /** For skua_mem_alloc: a page boundary at which nothing is mapped, or NULL for anywhere. */
+    void *address;
+} skua_mem_opts;
+
+/** Opens the caller's memory to peers that know its key. It must stay mapped until skua_mem_free.
+ *  opts may be NULL. */
+skua_err skua_mem_register(skua_ep *ep, void *base, size_t length, const skua_mem_opts *opts,
+                           skua_mem **mem);
+
+/** The same with new memory, zeroed and page-aligned, which peers on this host map and reach with
+ *  plain loads and stores. A page costs nothing until it is touched. */
+skua_err skua_mem_alloc(skua_ep *ep, size_t length, const skua_mem_opts *opts, skua_mem **mem);
+
+/** Revokes the key, and unmaps what skua_mem_alloc made. Never waits. Closing the endpoint does
+ *  this to all that remain. */
+void skua_mem_free(skua_mem *mem);
+
+void *skua_mem_base(const skua_mem *mem);
+uint64_t skua_mem_key(const skua_mem *mem);
+
+/** skua_wait, for a condition on memory that peers write. Stores and RDMA wake nobody, so it sleeps
+ *  in naps of a sixteenth of the time waited so far. */
+skua_err skua_mem_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout);
+
+/* ---- One-sided operations ---- */
+
+/** A place in a peer's memory. */
+typedef struct skua_remote {
+    skua_epaddr *peer;
+    uint64_t key;
+    uint64_t offset; /**< From the base of that memory. */
+} skua_remote;
+
+/** Gives the address at which this process sees the place, or NULL if it is not memory that a peer
+ *  on this host allocated, or this endpoint's own. The first call for a key waits for the owner.
+ *  The pointer is unchecked, and valid until the owner frees the memory or is disconnected. */
+skua_err skua_mem_pointer(const skua_remote *at, void **pointer);
+
+typedef enum skua_type {
+    SKUA_INT8,
+    SKUA_UINT8,
+    SKUA_INT16,
+    SKUA_UINT16,
+    SKUA_INT32,
+    SKUA_UINT32,
+    SKUA_INT64,
+    SKUA_UINT64,
+    SKUA_FLOAT,
+    SKUA_DOUBLE,
+} skua_type;
+
+/** The bitwise and logical ones take integers only. */
+typedef enum skua_op {
+    SKUA_OP_READ, /**< Changes nothing, and has no operand. */
+    SKUA_OP_SWAP,
+    SKUA_OP_COMPARE_SWAP, /**< Swaps if the bits equal those of compare. One element only. */
+    SKUA_OP_ADD,
+    SKUA_OP_MULTIPLY,
+    SKUA_OP_MIN,
+    SKUA_OP_MAX,
+    SKUA_OP_AND,
+    SKUA_OP_OR,
+    SKUA_OP_XOR,
+    SKUA_OP_LOGICAL_AND,
+    SKUA_OP_LOGICAL_OR,
+    SKUA_OP_LOGICAL_XOR,
+} skua_op;
+
+/** A 64-bit word of the same peer that changes once a put's data is in place. */
+typedef struct skua_signal {
+    uint64_t key, offset;
+    skua_op op; /**< SKUA_OP_SWAP or SKUA_OP_ADD. */
+    uint64_t value;
+} skua_signal;
+
+/** A put or a get. */
+typedef struct skua_rma {
+    skua_remote at;
+    void *local;
+    size_t length;
+    /** Above 1: that many blocks of length bytes, which start these many bytes apart. */
+    size_t blocks;
+    ptrdiff_t local_stride, remote_stride;
+    const skua_signal *signal; /**< Optional, for a put. */
+    skua_done *done;           /**< Optional, with a request. */
+} skua_rma;
+
+/** Changes elements that are aligned to their size, each in one step. They are atomic with all
+ *  other atomics of that size, and with the owner's C11 atomics. Those of one endpoint on one
+ *  element take effect in the order started. */
+typedef struct skua_atomic_op {
+    skua_remote at;
+    skua_type type;
+    skua_op op;
+    size_t count;
+    const void *operand;
+    const void *compare;
+    void *fetched;   /**< Optional: receives the old values. */
+    skua_done *done; /**< Optional, with a request. */
+} skua_atomic_op;
+
+/** A source of up to this many bytes in all is copied before the starting call returns. */
+#define SKUA_RMA_COPIED 128
+
+/** Start an operation, and never wait. It is complete once it has taken effect at the peer and
+ *  what it fetches is here; until then its buffers are borrowed. The peer need make no call. With a
+ *  NULL request, skua_rma_flush tells of its end and its error. */
+skua_err skua_iput(const skua_rma *put, skua_req *req);
+skua_err skua_iget(const skua_rma *get, skua_req *req);
+skua_err skua_iatomic(const skua_atomic_op *atomic, skua_req *req);
+
+/** The same without a request, but they wait until the buffers are the caller's again. A put, or
+ *  an atomic that fetches nothing, may not be complete by then. */
+skua_err skua_put(const skua_rma *put);
+skua_err skua_get(const skua_rma *get);
+skua_err skua_atomic(const skua_atomic_op *atomic);
+
+/** Operations are unordered, except that those started before a fence take effect before the
+ *  peer sees any later operation or message. It may wait. A NULL peer stands for all. */
+skua_err skua_rma_fence(skua_ep *ep, skua_epaddr *peer);
+
+/** Waits until the operations started so far are complete. Returns the first error, since the last
+ *  flush, among those without a request. A NULL peer stands for all. */
+skua_err skua_rma_flush(skua_ep *ep, skua_epaddr *peer, uint64_t timeout);
 
 /* ---- Looking inside ---- */
 

@@ -75,6 +75,15 @@ struct ptl_span {
     size_t offset;
 };
 
+/* Memory that the user registered or allocated. It stays mapped from add_region to remove_region.
+ */
+struct ptl_region {
+    void *base;
+    size_t size;             /* May be absurd: some users register the whole address space. */
+    bool readable, writable; /* By peers. */
+    int fd;                  /* The memfd behind it, or -1. */
+};
+
 struct ptl_params {
     const struct settings *settings;
     bool keyed; /* The secret is a job key, and peers may know only the epid. */
@@ -129,6 +138,17 @@ struct ptl_ops {
     bool (*conceal)(struct ptl_link *link, const struct ptl_key *key);
     void (*read)(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
     void (*write)(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
+
+    /* Optional, as a pair: the PTL may keep what it sets up for buffers inside the region. After
+     * remove_region no key from grant reaches it. */
+    void (*add_region)(struct ptl *ptl, const struct ptl_region *region);
+    void (*remove_region)(struct ptl *ptl, const struct ptl_region *region);
+    /* Optional: makes a key to a whole region, or returns false if it cannot. The peer gives it to
+     * map if the PTL has that, and otherwise to any number of reads and writes. A write has ended
+     * only when a frame sent after it would find its bytes in place. */
+    bool (*grant)(struct ptl_link *link, const struct ptl_region *region, struct ptl_key *key);
+    /* Optional: the memfd that the peer granted, which is now the caller's, or -1. */
+    int (*map)(struct ptl_link *link, const struct ptl_key *key);
 
     /* Optional: counters and facts beyond the engine's. */
     void (*counters)(struct ptl *ptl, skua_counter_visitor *visit, void *context);

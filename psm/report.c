@@ -22,6 +22,7 @@ const char *skua_strerror(skua_err err)
         [SKUA_ERR_CANCELLED] = "the receive was cancelled",
         [SKUA_ERR_NO_HANDLER] = "no such handler",
         [SKUA_ERR_NO_REPLY] = "no reply is allowed",
+        [SKUA_ERR_ACCESS] = "the memory cannot be accessed",
     };
     return (size_t)err < COUNT_OF(phrases) ? phrases[err] : "unknown error";
 }

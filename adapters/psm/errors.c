@@ -85,6 +85,7 @@ psm2_error_t shim_error_code(skua_err err)
     case SKUA_ERR_TRUNCATED:
         return PSM2_MQ_TRUNCATION;
     case SKUA_ERR_NO_REPLY:
+    case SKUA_ERR_ACCESS:
         return PSM2_AM_INVALID_REPLY;
     }
     return PSM2_INTERNAL_ERR;
