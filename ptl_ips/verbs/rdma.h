@@ -1,0 +1,68 @@
+/* The seam between the verbs link, which carries frames, and RDMA, which carries bulk data. */
+#ifndef PTL_IPS_VERBS_RDMA_H
+#define PTL_IPS_VERBS_RDMA_H
+
+#include "psm/ptl.h"
+#include "ptl_ips/verbs/rail.h"
+
+struct verbs;
+struct rdma;
+
+/* ---- What the link offers ---- */
+
+enum { MAX_NOTE = 1024 };
+
+struct rdma *verbs_rdma(struct ptl *ptl);
+
+/* The way from rails[rail] to a peer's port. On InfiniBand, choice picks one of the 1 << lmc LIDs
+ * at each end, and only choice 0 exists without umad. It never waits: after WAY_PENDING, ask again
+ * when rdma_on_ways is called. WAY_NONE is explained. */
+enum way_state verbs_find_way(struct verbs *verbs, size_t rail, const struct port_address *to,
+                              unsigned choice, struct way *way);
+
+/* Sends up to MAX_NOTE bytes to the peer's rdma_on_note, reliably and in order with frames, also
+ * while the link refuses those. Not between reserve and commit. False if out of memory. */
+bool verbs_send_note(struct ptl_link *link, const void *note, size_t size);
+
+/* Whether the peer has answered. Until then the link may still move to another transport, so
+ * nothing may be exposed, granted or kept for it. */
+bool verbs_is_connected(struct ptl_link *link);
+
+/* ---- What it calls ---- */
+
+struct rdma_params {
+    struct verbs *verbs;
+    struct ptl *ptl;
+    const struct settings *settings;
+    const struct rail *rails; /* The nearest first. They stay in place until rdma_close. */
+    size_t rail_count;
+    bool may_pin; /* False if a fork could take registered pages from under the device. */
+};
+
+/* NULL if out of memory. */
+struct rdma *rdma_open(const struct rdma_params *params);
+/* Every link has been forgotten. */
+void rdma_close(struct rdma *rdma);
+/* The link is being disconnected. */
+void rdma_forget(struct rdma *rdma, struct ptl_link *link);
+
+/* As in ptl_ops, each after the link's own. rdma_poll runs at every poll, so it is cheap when idle.
+ * The channels' events have been taken before rdma_arm and rdma_tend. */
+int rdma_poll(struct rdma *rdma, bool thorough);
+nsec_t rdma_arm(struct rdma *rdma);
+nsec_t rdma_tend(struct rdma *rdma);
+void rdma_counters(struct rdma *rdma, skua_counter_visitor *visit, void *context);
+void rdma_describe(struct rdma *rdma, skua_fact_visitor *visit, void *context);
+
+/* From poll only, in its place among the frames. The note is 8-byte aligned and unchecked. */
+void rdma_on_note(struct rdma *rdma, struct ptl_link *link, const void *note, size_t size);
+/* From poll or tend: a way that was pending no longer is. */
+void rdma_on_ways(struct rdma *rdma);
+/* From poll or tend: any asynchronous event, once the rail is up to date. It has been acknowledged,
+ * so the queue pair that it names may be destroyed. */
+void rdma_on_event(struct rdma *rdma, size_t rail, const struct ibv_async_event *event);
+
+/* For the initializer of the transport's ptl_ops: expose, conceal, read and the like. */
+#define RDMA_OPS
+
+#endif
