@@ -44,13 +44,15 @@ link-library = $(call link,-shared -Wl$(comma)-soname$(comma)$(@F) \
 all:
 
 BASE := $(call objects,$(wildcard base/*.c))
-include psm/module.mk
+include scripts/open-mpi.mk psm/module.mk
 include $(filter-out psm/module.mk,$(wildcard */module.mk */*/module.mk))
 
 all: $(PRODUCTS)
 	@for line in $(LEFT_OUT); do echo "Left out: $$line"; done
 
-$(BUILD)/obj/%.o: %.c $(MAKEFILE_LIST)
+# An object's flags come from here, or from a module.mk beside or above its source.
+.SECONDEXPANSION:
+$(BUILD)/obj/%.o: %.c Makefile $$(wildcard $$(*D)/module.mk $$(*D)/../module.mk)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CODEGEN) $(WARNINGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
