@@ -35,7 +35,9 @@ $(CC) $(CODEGEN) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.so %.a,$^
 endef
 comma := ,
 link-program = $(call link,-Wl$(comma)-rpath$(comma)'$$ORIGIN/../lib')
+# It finds the libraries that it loads later in its own directory or the one above.
 link-library = $(call link,-shared -Wl$(comma)-soname$(comma)$(@F) \
+	-Wl$(comma)-rpath$(comma)'$$ORIGIN:$$ORIGIN/..' \
 	-Wl$(comma)--version-script=$(filter %.map,$^))
 
 .PHONY: all packages test-packages test test-parts check check-native lint format clean
