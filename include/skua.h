@@ -58,6 +58,12 @@ typedef struct skua_epaddr skua_epaddr;
 
 #define SKUA_KEY_SIZE 16
 
+/** What a tagged message is matched by. */
+typedef struct skua_tag {
+    uint64_t low;
+    uint32_t high;
+} skua_tag;
+
 /** Zero is the default for every field but size. */
 typedef struct skua_ep_opts {
     size_t size; /**< sizeof(skua_ep_opts) */
@@ -75,6 +81,9 @@ typedef struct skua_ep_opts {
      *  NULL, all but SKUA_ERR_CLOSED is written to stderr. */
     void (*on_error)(void *context, skua_epaddr *peer, skua_err err);
     void *context;
+    /** Optional: says what a tag means to the caller, for skua-info --pending. The mask is that of
+     * a receive, or else all ones. It runs on another thread and must not call Skua. */
+    void (*describe_tag)(skua_tag tag, skua_tag mask, char *text, size_t size);
 } skua_ep_opts;
 
 /** Opens an endpoint; a process may have many. opts may be NULL. */
@@ -203,11 +212,6 @@ skua_epaddr *skua_token_source(const skua_token *token);
 bool skua_token_can_reply(const skua_token *token);
 
 /* ---- Matched queue ---- */
-
-typedef struct skua_tag {
-    uint64_t low;
-    uint32_t high;
-} skua_tag;
 
 /** A message matches if its tag equals this tag on every bit of the mask, and source is NULL or its
  *  sender. A receive takes the oldest such message; a message goes to the oldest such receive. */
@@ -456,12 +460,15 @@ void skua_ep_counters(skua_ep *ep, skua_counter_visitor *visit, void *context);
 typedef struct skua_setting {
     const char *name;
     const char *initial;
-    const char *value; /**< From the environment, or else initial. */
+    const char *value; /**< From the environment, or else a settings file, or else initial. */
     const char *help;
 } skua_setting;
 
 /** Describes setting number index, or returns false past the last. */
 bool skua_setting_at(size_t index, skua_setting *setting);
+
+/** Where that setting's value comes from: "environment", FILE:LINE or "default". */
+const char *skua_setting_origin(size_t index);
 
 /** The name of transport number index, or NULL past the last. */
 const char *skua_transport_at(size_t index);

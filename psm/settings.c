@@ -1,8 +1,11 @@
 /* Each setting is one row. Parsing, checks, help and the manual's table all come from the rows. */
 #include "psm/settings.h"
 
+#include "base/cancel.h"
 #include "base/nearest.h"
+#include "base/text.h"
 #include "psm/ptl.h"
+#include "psm/site.h"
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
@@ -17,21 +20,13 @@ enum { VALUE_SIZE = 256 };
 
 struct row {
     const char *name, *initial, *help;
-    /* Gets the value with no space around it, which it may cut up. Explains what is wrong. */
+    /* Gets the value with no space around it, which it may cut up. Explains what is wrong. NULL
+     * for the row that says where the others come from. */
     bool (*parse)(const struct row *row, char *text, void *field);
     size_t offset;
     uint64_t max;               /* For parse_count. */
     const char *const *choices; /* For parse_choice; NULL ends them. */
 };
-
-static char *trim(char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]);)
-        text[--end] = '\0';
-    return text;
-}
 
 static bool parse_count(const struct row *row, char *text, void *field)
 {
@@ -163,20 +158,23 @@ static const char *const bulk_words[] = {
 static const struct row rows[] = {
     { .name = "SKUA_DEVICES",
       .initial = "all",
-      .help = "Transports to try for each peer, in order, separated by commas.",
+      .help = "Transports to try for each peer, in order, separated by commas; or all that "
+              "skua-info lists, in that order. One that the environment names must open, or the "
+              "endpoint does not. Give all ranks the same order.",
       .parse = parse_devices,
       .offset = offsetof(struct settings, devices) },
     { .name = "SKUA_BULK",
       .initial = "auto",
-      .help = "How large messages are received: stream (in frames only), direct (from memory to "
-              "memory), or auto (whichever is measured to be faster).",
+      .help = "How large messages travel. stream: in frames only, so that a message moves only "
+              "while its sender polls. direct: from memory to memory where that works. auto: "
+              "whichever is measured to be faster.",
       .parse = parse_choice,
       .choices = bulk_words,
       .offset = offsetof(struct settings, bulk) },
     { .name = "SKUA_NET",
       .initial = "auto",
-      .help = "The network to use: an interface, an address or a subnet. With auto, peers try "
-              "each address of this host.",
+      .help = "The network to use: an interface (eth1), an address or a subnet (10.1.0.0/16, "
+              "fd00::/64). With auto, peers try each address of this host.",
       .parse = parse_net,
       .offset = offsetof(struct settings, net) },
     { .name = "SKUA_NET_TIMEOUT",
@@ -187,7 +185,8 @@ static const struct row rows[] = {
       .offset = offsetof(struct settings, net_timeout) },
     { .name = "SKUA_UDP_PORTS",
       .initial = "any",
-      .help = "The UDP ports that endpoints may take, one each, such as 50000-50099.",
+      .help = "The UDP ports that endpoints may take, one each: a port, or a range such as "
+              "50000-50099.",
       .parse = parse_ports,
       .offset = offsetof(struct settings, udp_ports) },
     { .name = "SKUA_UDP_BUFFER",
@@ -198,13 +197,15 @@ static const struct row rows[] = {
       .offset = offsetof(struct settings, udp_buffer) },
     { .name = "SKUA_UDP_OFFLOAD",
       .initial = "1",
-      .help = "0 does without the kernel's UDP segmentation and receive offload.",
+      .help =
+          "0 does without the kernel's UDP segmentation and receive offload, for a faulty driver.",
       .parse = parse_switch,
       .choices = switch_words,
       .offset = offsetof(struct settings, udp_offload) },
     { .name = "SKUA_SPIN_USEC",
       .initial = "1000",
-      .help = "Microseconds without traffic after which a wait goes to sleep.",
+      .help = "Microseconds without traffic after which one of Skua's own waits goes to sleep. At "
+              "most an hour.",
       .parse = parse_count,
       .max = 3600 * (SEC / USEC),
       .offset = offsetof(struct settings, spin_usec) },
@@ -214,6 +215,15 @@ static const struct row rows[] = {
       .parse = parse_switch,
       .choices = switch_words,
       .offset = offsetof(struct settings, stats) },
+    { .name = "SKUA_INQUIRY",
+      .initial = "1",
+      .help = "0 does without the sleeping thread that answers skua-info --pending.",
+      .parse = parse_switch,
+      .choices = switch_words,
+      .offset = offsetof(struct settings, inquiry) },
+    { .name = "SKUA_CONFIG",
+      .initial = "auto",
+      .help = "A settings file to read in place of the site's, or none." },
 };
 
 /* An empty variable counts as unset. */
@@ -223,15 +233,25 @@ static const char *from_environment(const char *name)
     return value && value[strspn(value, " \t\r\n")] ? value : NULL;
 }
 
+/* Warns and returns NULL if there is none. The warning starts with place, unless that is NULL. */
+static const struct row *find_row(const char *name, const char *place)
+{
+    struct nearest nearest = { .typed = name };
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        if (strcmp(name, row->name) == 0)
+            return row;
+        nearest_consider(&nearest, row->name);
+    }
+    log_line("%s%s%s is not a setting and has no effect; did you mean %s?", place ? place : "",
+             place ? ": " : "", name, nearest.best);
+    return NULL;
+}
+
 static void warn_if_unknown(const char *assignment)
 {
     char name[VALUE_SIZE];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
-    struct nearest nearest = { .typed = name };
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        nearest_consider(&nearest, rows[i].name);
-    if (strcmp(name, nearest.best) != 0)
-        log_line("%s is not a setting and has no effect; did you mean %s?", name, nearest.best);
+    find_row(name, NULL);
 }
 
 static void warn_of_unknown_names(void)
@@ -254,25 +274,79 @@ static const char *from_opts(const struct row *row, const skua_ep_opts *opts)
     return value;
 }
 
+static bool parse(const struct row *row, const char *value, struct settings *settings)
+{
+    char text[VALUE_SIZE];
+    if (snprintf(text, sizeof text, "%s", value) >= VALUE_SIZE)
+        return fail(false, "%s is longer than %d bytes", row->name, VALUE_SIZE - 1);
+    return row->parse(row, trim(text), (char *)settings + row->offset) ||
+           fail(false, "%s=%s: %s", row->name, value, explanation());
+}
+
+/* What the settings files say. A process reads them once. */
+static struct {
+    struct site_value {
+        char text[VALUE_SIZE], place[VALUE_SIZE];
+    } of_row[COUNT_OF(rows)];
+    char problem[2 * VALUE_SIZE];
+} site;
+
+static bool note_site_value(const char *name, const char *text, const char *place)
+{
+    const struct row *row = find_row(name, place);
+    if (!row)
+        return true;
+    if (!row->parse)
+        return fail(false, "%s: %s works only in the environment", place, name);
+    if (*text && !parse(row, text, &(struct settings){ 0 }))
+        return fail(false, "%s: %s", place, explanation());
+    struct site_value *value = &site.of_row[row - rows];
+    snprintf(value->text, sizeof value->text, "%s", text);
+    snprintf(value->place, sizeof value->place, "%s", place);
+    return true;
+}
+
+static void read_site(void)
+{
+    const char *choice = from_environment("SKUA_CONFIG");
+    int cancel = cancel_off();
+    /* A set-user-ID program must not show its caller what is in any file. */
+    if (!site_read(choice && secure_getenv("SKUA_CONFIG") ? choice : "auto", note_site_value))
+        snprintf(site.problem, sizeof site.problem, "%s", explanation());
+    cancel_restore(cancel);
+}
+
+struct choice {
+    const char *value, *origin;
+};
+
+static struct choice choose(const struct row *row, const skua_ep_opts *opts)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_site);
+    const struct site_value *filed = &site.of_row[row - rows];
+    const char *value = from_environment(row->name);
+    if (value)
+        return (struct choice){ value, "environment" };
+    value = opts ? from_opts(row, opts) : NULL;
+    if (value)
+        return (struct choice){ value, "program" };
+    return *filed->text ? (struct choice){ filed->text, filed->place }
+                        : (struct choice){ row->initial, "default" };
+}
+
 skua_err settings_read(struct settings *settings, const skua_ep_opts *opts)
 {
     warn_of_unknown_names();
     for (const char *const *entry = opts->settings; entry && *entry; entry++)
         warn_if_unknown(*entry);
     *settings = (struct settings){ 0 };
-    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-        const char *name = row->name, *value = from_environment(name);
-        if (!value)
-            value = from_opts(row, opts);
-        char text[VALUE_SIZE];
-        if (snprintf(text, sizeof text, "%s", value ? value : row->initial) >= VALUE_SIZE)
-            return fail(SKUA_ERR_ARGUMENT, "%s is longer than %d bytes", name, VALUE_SIZE - 1);
-        if (!row->parse(row, trim(text), (char *)settings + row->offset))
-            return fail(SKUA_ERR_ARGUMENT, "%s=%s: %s", name, value, explanation());
-    }
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++)
+        if (row->parse && !parse(row, choose(row, opts).value, settings))
+            return SKUA_ERR_ARGUMENT;
     const char *named = from_environment("SKUA_DEVICES");
     settings->devices.named = named && !strcasestr(named, "all");
-    return SKUA_OK;
+    return *site.problem ? fail(SKUA_ERR_ARGUMENT, "%s", site.problem) : SKUA_OK;
 }
 
 bool skua_setting_at(size_t index, skua_setting *setting)
@@ -280,7 +354,11 @@ bool skua_setting_at(size_t index, skua_setting *setting)
     if (index >= COUNT_OF(rows))
         return false;
     const struct row *row = &rows[index];
-    const char *value = from_environment(row->name);
-    *setting = (skua_setting){ row->name, row->initial, value ? value : row->initial, row->help };
+    *setting = (skua_setting){ row->name, row->initial, choose(row, NULL).value, row->help };
     return true;
+}
+
+const char *skua_setting_origin(size_t index)
+{
+    return index < COUNT_OF(rows) ? choose(&rows[index], NULL).origin : NULL;
 }

@@ -32,7 +32,7 @@ struct settings {
     struct device_list devices;
     unsigned bulk; /* enum bulk_way */
     uint64_t spin_usec;
-    unsigned stats;
+    unsigned stats, inquiry;
     struct net_choice net;
     nsec_t net_timeout;
     struct port_range udp_ports;
@@ -40,7 +40,7 @@ struct settings {
     unsigned udp_offload;
 };
 
-/* Takes each value from the environment, or else from opts, or else from its row. */
+/* Takes each value from the environment, or else from opts, a settings file or its row. */
 skua_err settings_read(struct settings *settings, const skua_ep_opts *opts);
 
 /* Finds a transport by name, or explains which is nearest and returns NULL. */

@@ -59,15 +59,25 @@ static json_t *transports(void)
     return all;
 }
 
-/* file lies under the lib/ that is beside our bin/. Building it needs package, if not NULL. */
-static json_t *adapter(const char *file, const char *package)
+/* Each file lies under the lib/ that is beside our bin/. */
+static const struct adapter {
+    const char *name, *file, *needs;
+} known_adapters[] = {
+    { "openmpi", "openmpi/mca_pml_skua.so", "libopenmpi-dev" },
+    { "openshmem", "openmpi/mca_spml_skua.so", "libopenmpi-dev" },
+    { "libfabric", "libfabric/libskua-fi.so", "libfabric-dev" },
+    { "psm", "skua/libpsm_infinipath.so.1", NULL },
+    { "psm2", "skua/libpsm2.so.2", NULL },
+};
+
+static json_t *adapter(const struct adapter *adapter)
 {
     char self[PATH_MAX], path[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", self))
         return usability("cannot be looked for without /proc");
-    snprintf(path, sizeof path, "%s/lib/%s", dirname(dirname(self)), file);
-    if (package)
-        explain("not built; install %s and run make again", package);
+    snprintf(path, sizeof path, "%s/lib/%s", dirname(dirname(self)), adapter->file);
+    if (adapter->needs)
+        explain("not built; install %s and run make again", adapter->needs);
     else
         explain("not built; run make again");
     json_t *found = usability(access(path, R_OK) == 0 ? NULL : explanation());
@@ -77,9 +87,10 @@ static json_t *adapter(const char *file, const char *package)
 
 static json_t *adapters(void)
 {
-    return json_pack(
-        "{s:o, s:o, s:o}", "openmpi", adapter("openmpi/mca_pml_skua.so", "libopenmpi-dev"), "psm",
-        adapter("skua/libpsm_infinipath.so.1", NULL), "psm2", adapter("skua/libpsm2.so.2", NULL));
+    json_t *all = json_object();
+    for (size_t i = 0; i < COUNT_OF(known_adapters); i++)
+        json_object_set_new(all, known_adapters[i].name, adapter(&known_adapters[i]));
+    return all;
 }
 
 static json_t *cpu_list(hwloc_const_cpuset_t cpus)
@@ -143,7 +154,8 @@ static json_t *settings(void)
     skua_setting setting;
     for (size_t i = 0; skua_setting_at(i, &setting); i++)
         json_object_set_new(all, setting.name,
-                            json_pack("{s:o, s:s, s:s}", "value", text(setting.value), "default",
+                            json_pack("{s:o, s:o, s:s, s:s}", "value", text(setting.value),
+                                      "origin", text(skua_setting_origin(i)), "default",
                                       setting.initial, "help", setting.help));
     return all;
 }

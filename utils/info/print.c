@@ -68,10 +68,10 @@ static void print_value(const char *name, json_t *value)
 
 static void print_setting(const char *name, json_t *setting)
 {
-    const char *value = string_at(setting, "value"), *initial = string_at(setting, "default");
-    printf("  %s=%s", name, value);
-    if (strcmp(value, initial) != 0)
-        printf("  (default: %s)", initial);
+    const char *origin = string_at(setting, "origin");
+    printf("  %s=%s", name, string_at(setting, "value"));
+    if (strcmp(origin, "default") != 0)
+        printf("  (from %s; default: %s)", origin, string_at(setting, "default"));
     printf("\n    %s\n", string_at(setting, "help"));
 }
 
