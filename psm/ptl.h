@@ -75,8 +75,8 @@ struct ptl_span {
     size_t offset;
 };
 
-/* Memory that the user registered or allocated. It stays mapped from add_region to remove_region.
- */
+/* Memory that the user registered or allocated. From add_region to remove_region it stays mapped,
+ * and this struct stays in place. */
 struct ptl_region {
     void *base;
     size_t size;             /* May be absurd: some users register the whole address space. */
@@ -95,6 +95,8 @@ struct ptl_params {
 struct ptl_ops {
     const char *name;
     bool network; /* Left out when every peer is on this host. */
+    /* An adapter moves the bytes of read and write. So a message is read whole, by one op. */
+    bool offloads;
 
     skua_err (*open)(const struct ptl_params *params, struct ptl **ptl);
     /* Every link has been disconnected. */

@@ -202,6 +202,13 @@ static const struct row rows[] = {
       .parse = parse_switch,
       .choices = switch_words,
       .offset = offsetof(struct settings, udp_offload) },
+    { .name = "SKUA_RDMA_PAIRS",
+      .initial = "256",
+      .help = "The most connected queue pairs that an endpoint keeps to its peers, and the most "
+              "that it accepts from them. Other peers' data is copied. 0 turns RDMA off.",
+      .parse = parse_count,
+      .max = 1000000,
+      .offset = offsetof(struct settings, rdma_pairs) },
     { .name = "SKUA_SPIN_USEC",
       .initial = "1000",
       .help = "Microseconds without traffic after which one of Skua's own waits goes to sleep. At "

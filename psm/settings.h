@@ -31,6 +31,7 @@ struct port_range {
 struct settings {
     struct device_list devices;
     unsigned bulk; /* enum bulk_way */
+    uint64_t rdma_pairs;
     uint64_t spin_usec;
     unsigned stats, inquiry;
     struct net_choice net;

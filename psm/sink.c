@@ -8,6 +8,8 @@ enum {
     /* Two transfers of a peer are under way, or more if they fit in this many bytes. The rest wait,
      * so that their way is chosen on fresh evidence. */
     ACTIVE_BYTES = 512 * KIB,
+    /* Enough to keep several adapters busy. */
+    ACTIVE_OFFLOADED = 8,
 };
 
 /* A sender that is silent for so long has gone away. */
@@ -124,7 +126,7 @@ void sink_start(struct request *request, uint64_t send_id, const struct ptl_key 
         .read_op.done = on_read,
     };
     if (key && !request->into.unpack && peer->link->ops->read && ep->settings.bulk != BULK_STREAM &&
-        route_prepare(&peer->route)) {
+        (peer->link->ops->offloads || route_prepare(&peer->route))) {
         sink->may_read = true;
         sink->their_key = *key;
         list_append(&peer->sinks, &sink->transfer.link);
@@ -139,6 +141,23 @@ void sink_start(struct request *request, uint64_t send_id, const struct ptl_key 
 static size_t wanted(const struct sink *sink)
 {
     return sink->transfer.request->status.received;
+}
+
+static void read_chunk(struct sink *sink, size_t down_to, size_t chunk)
+{
+    struct ptl_link *link = sink->transfer.peer->link;
+    sink->reading = min_size(sink->back - down_to, chunk);
+    size_t offset = sink->back - sink->reading;
+    struct ptl_span span = { (char *)sink->transfer.request->into.buffer + offset, sink->reading,
+                             &sink->their_key, offset };
+    link->ops->read(link, &span, &sink->read_op);
+}
+
+/* An adapter needs no help from the sender, and leaves nothing to choose or to time. */
+static void offload(struct sink *sink)
+{
+    sink->active = sink->timed = true;
+    read_chunk(sink, 0, wanted(sink));
 }
 
 static void activate(struct sink *sink)
@@ -163,14 +182,15 @@ static void activate(struct sink *sink)
 
 static void sinks_activate(skua_epaddr *peer)
 {
+    bool offloads = peer->link->ops->offloads;
     size_t count = 0, bytes = 0;
     list_each (link, &peer->sinks) {
         struct sink *sink = container_of(link, struct sink, transfer.link);
         bytes += wanted(sink);
-        if (++count > 2 && bytes > ACTIVE_BYTES)
+        if (++count > (offloads ? ACTIVE_OFFLOADED : 2) && bytes > ACTIVE_BYTES)
             break;
         if (!sink->active)
-            activate(sink);
+            (offloads ? offload : activate)(sink);
     }
 }
 
@@ -222,16 +242,6 @@ void sink_on_wrote(skua_epaddr *peer, const struct frame_transfer *frame)
         sink->front += frame->head.value;
         try_to_end(sink);
     }
-}
-
-static void read_chunk(struct sink *sink, size_t down_to, size_t chunk)
-{
-    struct ptl_link *link = sink->transfer.peer->link;
-    sink->reading = min_size(sink->back - down_to, chunk);
-    size_t offset = sink->back - sink->reading;
-    struct ptl_span span = { (char *)sink->transfer.request->into.buffer + offset, sink->reading,
-                             &sink->their_key, offset };
-    link->ops->read(link, &span, &sink->read_op);
 }
 
 static bool sender_has_stalled(skua_epaddr *peer)

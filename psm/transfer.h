@@ -3,7 +3,8 @@
  * The source offers a message, with a key to read it if it can. Once matched, the sink asks for a
  * share of the bytes, which the source sends from the front, in frames or by direct writes. The
  * sink reads the rest from the back, and goes on into the share if the source stalls. So the
- * message is whole when the two meet, and the receiver can finish while the sender computes. */
+ * message is whole when the two meet, and the receiver can finish while the sender computes.
+ * Where an adapter does the copying, the sink just reads it all. */
 #ifndef PSM_TRANSFER_H
 #define PSM_TRANSFER_H
 

@@ -19,6 +19,7 @@
     X(alloc_pd)             \
     X(dealloc_pd)           \
     X(reg_mr)               \
+    X(reg_mr_iova)          \
     X(dereg_mr)             \
     X(create_comp_channel)  \
     X(destroy_comp_channel) \

@@ -20,6 +20,9 @@ struct rdma *verbs_rdma(struct ptl *ptl);
 enum way_state verbs_find_way(struct verbs *verbs, size_t rail, const struct port_address *to,
                               unsigned choice, struct way *way);
 
+/* Whether the port is on the rail's own subnet. */
+bool verbs_rail_faces(const struct rail *rail, const struct port_address *port);
+
 /* Sends up to MAX_NOTE bytes to the peer's rdma_on_note, reliably and in order with frames, also
  * while the link refuses those. Not between reserve and commit. False if out of memory. */
 bool verbs_send_note(struct ptl_link *link, const void *note, size_t size);
@@ -62,7 +65,19 @@ void rdma_on_ways(struct rdma *rdma);
  * so the queue pair that it names may be destroyed. */
 void rdma_on_event(struct rdma *rdma, size_t rail, const struct ibv_async_event *event);
 
-/* For the initializer of the transport's ptl_ops: expose, conceal, read and the like. */
-#define RDMA_OPS
+bool rdma_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
+                 struct ptl_key *sealed);
+bool rdma_conceal(struct ptl_link *link, const struct ptl_key *sealed);
+void rdma_read(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
+void rdma_write(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
+void rdma_add_region(struct ptl *ptl, const struct ptl_region *theirs);
+void rdma_remove_region(struct ptl *ptl, const struct ptl_region *theirs);
+bool rdma_grant(struct ptl_link *link, const struct ptl_region *theirs, struct ptl_key *key);
+
+/* For the initializer of the transport's ptl_ops. */
+#define RDMA_OPS                                                                             \
+    .offloads = true, .expose = rdma_expose, .conceal = rdma_conceal, .read = rdma_read,     \
+    .write = rdma_write, .add_region = rdma_add_region, .remove_region = rdma_remove_region, \
+    .grant = rdma_grant
 
 #endif
