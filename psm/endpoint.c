@@ -143,6 +143,8 @@ static skua_err open_endpoint(const skua_ep_opts *opts, const struct ptl_ops *al
     skua_err err = set_up(ep, opts, alone);
     if (err)
         destroy(ep);
+    else
+        inquiry_add(ep);
     cancel_restore(cancel);
     if (err)
         return err;
@@ -213,6 +215,7 @@ skua_err skua_ep_close(skua_ep *ep, uint64_t timeout)
     skua_err err = skua_ep_flush(ep, timeout);
 
     int cancel = cancel_off();
+    inquiry_remove(ep);
     helper_stop(ep);
     ep_enter(ep);
     end_everything(ep);

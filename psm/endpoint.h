@@ -5,6 +5,7 @@
 #include "psm/alarm.h"
 #include "psm/helper.h"
 #include "psm/ids.h"
+#include "psm/inquiry.h"
 #include "psm/lock.h"
 #include "psm/posted.h"
 #include "psm/ptl.h"
@@ -127,6 +128,7 @@ struct skua_ep {
     bool has_sleeper;
     _Atomic uint32_t wakings; /* A futex, for the threads that sleep behind that one. */
     struct helper helper;
+    struct inquiry inquiry;
 
     struct settings settings;
     struct ptl_addr addr;

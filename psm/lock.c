@@ -1,6 +1,5 @@
 #include "psm/lock.h"
 
-#include "base/clock.h"
 #include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -50,8 +49,8 @@ static void set_bias(struct lock *lock, struct seat *seat)
     lock->favourite = seat == &lock->first ? seat->thread : NULL;
 }
 
-/* Returns the seat that had it, or NULL. */
-static struct seat *withdraw_bias(struct lock *lock)
+/* Returns the seat that had it, which may still be taken, or NULL. */
+static struct seat *revoke_bias(struct lock *lock)
 {
     struct seat *owner = atomic_load_explicit(&lock->bias, memory_order_relaxed);
     if (!owner)
@@ -63,7 +62,18 @@ static struct seat *withdraw_bias(struct lock *lock)
         for (nsec_t until = clock_now() + 20 * MSEC; clock_now() < until;)
             sched_yield();
     }
-    while (atomic_load_explicit(&owner->depth, memory_order_acquire))
+    return owner;
+}
+
+static bool is_taken(struct seat *seat)
+{
+    return seat && atomic_load_explicit(&seat->depth, memory_order_acquire);
+}
+
+static struct seat *withdraw_bias(struct lock *lock)
+{
+    struct seat *owner = revoke_bias(lock);
+    while (is_taken(owner))
         sched_yield();
     return owner;
 }
@@ -102,6 +112,25 @@ struct seat *lock_visit(struct lock *lock)
 {
     take_mutex(lock);
     return withdraw_bias(lock);
+}
+
+COLD bool lock_try_visit(struct lock *lock, nsec_t patience, struct seat **owner)
+{
+    nsec_t deadline = clock_now() + patience;
+    const struct timespec by_calendar = to_timespec(clock_read(CLOCK_REALTIME) + patience);
+    lock->waiters++;
+    bool has_mutex = pthread_mutex_timedlock(&lock->mutex, &by_calendar) == 0;
+    lock->waiters--;
+    if (!has_mutex)
+        return false;
+    for (*owner = revoke_bias(lock); is_taken(*owner); sched_yield()) {
+        if (clock_now() > deadline) {
+            set_bias(lock, *owner);
+            pthread_mutex_unlock(&lock->mutex);
+            return false;
+        }
+    }
+    return true;
 }
 
 void lock_end_visit(struct lock *lock, struct seat *owner)

@@ -6,6 +6,7 @@
 #ifndef PSM_LOCK_H
 #define PSM_LOCK_H
 
+#include "base/clock.h"
 #include "base/compiler.h"
 #include "base/membarrier.h"
 #include <pthread.h>
@@ -36,6 +37,8 @@ void lock_release_slowly(struct lock *lock);
 
 /* For a short stay by a thread that should not cost the owner its bias. */
 struct seat *lock_visit(struct lock *lock);
+/* The same, unless the lock stays held for so long. */
+bool lock_try_visit(struct lock *lock, nsec_t patience, struct seat **owner);
 void lock_end_visit(struct lock *lock, struct seat *owner);
 
 /* With the lock released: lets threads that wait for it go first. */

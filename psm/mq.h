@@ -12,6 +12,9 @@ bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size
 void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame);
 bool mq_wants_more(const skua_epaddr *peer);
 
+/* The send that an entry of an outbox is, or NULL if it is something else or has a transfer. */
+struct request *mq_queued_send(struct outgoing *out);
+
 /* Fails the posted receives that name peer, or all of them if it is NULL. */
 void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err);
 /* Drops the unmatched messages of peer, or of all peers. Senders that wait to hear are told. */

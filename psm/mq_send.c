@@ -34,6 +34,13 @@ static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
         request_complete(peer->ep, request, err);
 }
 
+COLD struct request *mq_queued_send(struct outgoing *out)
+{
+    struct request *request =
+        out->sent == eager_sent ? container_of(out, struct request, out) : NULL;
+    return request && !request->head.send_id ? request : NULL;
+}
+
 /* Equal pieces, so that the receiver can start on the first as early as may be. */
 static uint32_t piece_size(size_t length, uint32_t most)
 {

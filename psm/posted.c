@@ -167,3 +167,19 @@ void posted_extract(struct posted_queue *queue, const skua_epaddr *source, struc
         }
     }
 }
+
+COLD void posted_each(struct posted_queue *queue,
+                      void (*visit)(struct posted *receive, void *context), void *context)
+{
+    for (struct index *index = queue->indexes; index; index = index->next) {
+        for (size_t i = 0; index->keys && i <= index->last_bucket; i++) {
+            for (struct index_node *node = index->buckets[i]; node; node = node->chain) {
+                visit(posted_of(&node->equals), context);
+                list_each (link, &node->equals)
+                    visit(posted_of(link), context);
+            }
+        }
+    }
+    list_each (link, &queue->line)
+        visit(posted_of(link), context);
+}

@@ -34,6 +34,10 @@ void posted_add_indexed(struct posted_queue *queue, struct posted *receive);
 /* Starts to fetch the receive that such a message will probably take, and what lies around it. */
 void posted_prefetch(const struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
 
+/* Visits every receive, in no useful order. */
+void posted_each(struct posted_queue *queue, void (*visit)(struct posted *receive, void *context),
+                 void *context);
+
 /* Moves the receives that name source, or all if it is NULL, to a list linked by node.equals. */
 void posted_extract(struct posted_queue *queue, const skua_epaddr *source, struct list *out);
 

@@ -59,7 +59,6 @@ static void report_peer_error(void *context UNUSED, skua_epaddr *peer, skua_err 
 
 static psm2_error_t open_ep(psm2_ep_t ep, const psm2_uuid_t job_key)
 {
-    static const char *const stream_only[] = { "SKUA_BULK=stream", NULL };
     struct shim_environment environment;
     psm2_error_t error = shim_read_environment(&environment);
     if (error)
@@ -71,10 +70,16 @@ static psm2_error_t open_ep(psm2_ep_t ep, const psm2_uuid_t job_key)
     memcpy(ep->job_key, job_key, sizeof ep->job_key);
     ep->close_timeout = environment.close_seconds * SEC;
 
+    const char *settings[3] = { NULL }, **setting = settings;
+    if (environment.no_direct_copy)
+        *setting++ = "SKUA_BULK=stream";
+    /* It would be the only other thread, and so slow each handler; see shim_before_callback. */
+    if (environment.no_network)
+        *setting++ = "SKUA_INQUIRY=0";
     skua_ep_opts opts = {
         .size = sizeof opts,
         .devices = *environment.devices ? environment.devices : NULL,
-        .settings = environment.no_direct_copy ? stream_only : NULL,
+        .settings = settings,
         .job_key = job_key,
         .on_error = report_peer_error,
     };

@@ -64,7 +64,7 @@ static void append_transports(enum route route, char *list, size_t size)
     }
 }
 
-static psm2_error_t read_devices(char *list, size_t size)
+static psm2_error_t read_devices(char *list, size_t size, bool *no_network)
 {
     static const char separators[] = ", :;";
     const char *text = shim_getenv("DEVICES");
@@ -82,6 +82,7 @@ static psm2_error_t read_devices(char *list, size_t size)
         listed[route] = true;
         word += length;
     }
+    *no_network = !listed[ROUTE_NETWORK];
     if (!*list)
         return fail(PSM2_EP_NO_DEVICE, "%s_DEVICES=%s leaves no transport", shim_api.name, text);
     return PSM2_OK;
@@ -96,7 +97,8 @@ psm2_error_t shim_read_environment(struct shim_environment *environment)
         .shm_threshold = DEFAULT_THRESHOLD,
         .network_threshold = DEFAULT_THRESHOLD,
     };
-    psm2_error_t error = read_devices(environment->devices, sizeof environment->devices);
+    psm2_error_t error =
+        read_devices(environment->devices, sizeof environment->devices, &environment->no_network);
     if (!error)
         error = shim_read_number("MQ_RNDV_SHM_THRESH", &environment->shm_threshold);
     if (!error)

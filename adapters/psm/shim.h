@@ -96,7 +96,7 @@ extern atomic_uint shim_debug_mask;
 
 struct shim_environment {
     char devices[128]; /* As in SKUA_DEVICES, or empty for the default. */
-    bool no_direct_copy, print_stats;
+    bool no_network, no_direct_copy, print_stats;
     uint32_t shm_threshold, network_threshold, close_seconds;
 };
 
