@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define SKUA_VERSION "0.1.0"
+#define SKUA_VERSION "0.2.0"
 
 /* ---- Errors ---- */
 
