@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
-/* JSON holds only UTF-8, but paths and variables are any bytes. */
-static json_t *text(const char *bytes)
+json_t *text(const char *bytes)
 {
     json_t *string = json_string(bytes);
     char *ascii = string ? NULL : strdup(bytes);
@@ -24,10 +24,15 @@ static json_t *text(const char *bytes)
     return string;
 }
 
-/* problem is NULL for what is usable. */
-static json_t *usability(const char *problem)
+json_t *usability(const char *problem)
 {
     return json_pack("{s:b, s:o*}", "usable", !problem, "problem", problem ? text(problem) : NULL);
+}
+
+json_t *host_name(void)
+{
+    struct utsname system;
+    return text(uname(&system) == 0 ? system.nodename : "?");
 }
 
 static json_t *endpoint(void)

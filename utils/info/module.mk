@@ -10,5 +10,5 @@ endif
 
 $(SKUA_INFO_OBJECTS): INCLUDES := $(call includes,hwloc jansson)
 $(SKUA_INFO): private LIBS = $(shell pkg-config --libs hwloc jansson)
-$(SKUA_INFO): $(SKUA_INFO_OBJECTS) $(call objects,mpspawn/topology.c base/error.c) $(LIBSKUA)
+$(SKUA_INFO): $(SKUA_INFO_OBJECTS) $(call objects,mpspawn/topology.c base/error.c base/memfd.c) $(LIBSKUA)
 	$(link-program)

@@ -1,22 +1,11 @@
 #include "utils/info/report.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { VALUE_COLUMN = 28 };
 
 typedef void entry_printer(const char *name, json_t *entry);
-
-static const char *string_at(json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static bool is_usable(json_t *object)
-{
-    return json_is_true(json_object_get(object, "usable"));
-}
 
 static void print_label(int indent, const char *name)
 {

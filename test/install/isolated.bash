@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# For tests that must meet no other job: namespaces of their own, and the checks.
+source test/ips/hosts.bash
+source test/tools/checks.bash
+export SKUA_NET=lo TMPDIR=$scratch
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
