@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,8 +24,19 @@ void close_fd(int *fd)
     errno = saved_errno;
 }
 
+size_t memfd_size_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) < 0 ? SIZE_MAX : limit.rlim_cur;
+}
+
 int memfd_make(const char *label, size_t size)
 {
+    /* The kernel would refuse with a fatal signal. */
+    if (size > memfd_size_limit()) {
+        errno = EFBIG;
+        return -1;
+    }
     int fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && (ftruncate(fd, (off_t)size) < 0 ||
                     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0))
@@ -33,14 +46,19 @@ int memfd_make(const char *label, size_t size)
 
 void *memfd_map(int fd, size_t size)
 {
+    return memfd_map_part(fd, 0, size);
+}
+
+void *memfd_map_part(int fd, size_t offset, size_t size)
+{
     struct stat file;
     int seals = fcntl(fd, F_GET_SEALS);
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) < 0 ||
-        (size_t)file.st_size < size) {
+        (size_t)file.st_size < offset || (size_t)file.st_size - offset < size) {
         errno = EPROTO;
         return NULL;
     }
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     return memory == MAP_FAILED ? NULL : memory;
 }
 

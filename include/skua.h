@@ -317,6 +317,11 @@ enum {
     SKUA_MEM_NO_READ = 1 << 0,  /**< Peers may not get from it, or fetch with an atomic. */
     SKUA_MEM_NO_WRITE = 1 << 1, /**< Peers may not change it. */
     SKUA_MEM_USE_KEY = 1 << 2,  /**< Its key is the one in the options, not a random one. */
+    /** skua_mem_counts tells of accesses, which therefore all pass through this endpoint. */
+    SKUA_MEM_COUNTED = 1 << 3,
+    /** For registered memory on which only this endpoint makes atomics: long ones are then several
+     *  times as fast. */
+    SKUA_MEM_NO_OWNER_ATOMICS = 1 << 4,
 };
 
 /** Zero is the default for every field but size. */
@@ -326,6 +331,10 @@ typedef struct skua_mem_opts {
     uint64_t key; /**< No other memory of the endpoint may have it. */
     /** For skua_mem_alloc: a page boundary at which nothing is mapped, or NULL for anywhere. */
     void *address;
+    /** Optional, for memory with gaps: may refuse a range that is within the bounds. All accesses
+     *  then pass through this endpoint. It may run on any thread and must not call Skua. */
+    bool (*covers)(void *context, uint64_t offset, uint64_t length);
+    void *context;
 } skua_mem_opts;
 
 /** Opens the caller's memory to peers that know its key. It must stay mapped until skua_mem_free.
@@ -343,6 +352,10 @@ void skua_mem_free(skua_mem *mem);
 
 void *skua_mem_base(const skua_mem *mem);
 uint64_t skua_mem_key(const skua_mem *mem);
+
+/** With SKUA_MEM_COUNTED: how many finished operations might have changed the memory, and how many
+ *  fetched from it. A change wakes those who wait on the endpoint. */
+void skua_mem_counts(const skua_mem *mem, uint64_t *writes, uint64_t *reads);
 
 /** skua_wait, for a condition on memory that peers write. Stores and RDMA wake nobody, so it sleeps
  *  in naps of a sixteenth of the time waited so far. */
@@ -390,6 +403,7 @@ typedef enum skua_op {
     SKUA_OP_LOGICAL_AND,
     SKUA_OP_LOGICAL_OR,
     SKUA_OP_LOGICAL_XOR,
+    SKUA_OP_MASK_SWAP, /**< Swaps the bits that are set in compare. One element only. */
 } skua_op;
 
 /** A 64-bit word of the same peer that changes once a put's data is in place. */
@@ -442,7 +456,8 @@ skua_err skua_get(const skua_rma *get);
 skua_err skua_atomic(const skua_atomic_op *atomic);
 
 /** Operations are unordered, except that those started before a fence take effect before the
- *  peer sees any later operation or message. It may wait. A NULL peer stands for all. */
+ *  peer sees any later operation, message or store through a pointer. It may wait. A NULL peer
+ * stands for all. */
 skua_err skua_rma_fence(skua_ep *ep, skua_epaddr *peer);
 
 /** Waits until the operations started so far are complete. Returns the first error, since the last

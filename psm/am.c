@@ -100,18 +100,48 @@ bool am_on_whole(skua_epaddr *peer, const struct frame_am *frame, size_t size)
     return true;
 }
 
-/* A message in several frames is gathered behind a copy of its header. */
+/* A message that comes in several frames, or while the application is away. */
+struct gathered {
+    struct task task;
+    skua_epaddr *peer;
+    uint8_t links_had;
+    struct frame_am head;
+    uint64_t args[];
+};
+
 static void store_gathered(const struct inbound *inbound, const void *bytes, size_t size)
 {
-    struct frame_am *gathered = inbound->target;
-    copy_bytes((char *)(gathered + 1) + inbound->offset, bytes, size);
+    struct gathered *gathered = inbound->target;
+    copy_bytes((char *)gathered->args + inbound->offset, bytes, size);
+}
+
+static void run_held(struct task *task)
+{
+    struct gathered *held = container_of(task, struct gathered, task);
+    skua_epaddr *peer = held->peer;
+    /* A later connection expects neither the reply nor its credit. */
+    if (held->links_had != peer->links_had)
+        held->head.nargs_and_flag &= AM_NARGS_MASK;
+    if (!peer->disconnected)
+        run_handler(peer, held->head, held->args);
+    peer_unref(peer);
+    free(held);
 }
 
 static void finish_gathered(skua_epaddr *peer, const struct inbound *inbound, skua_err err)
 {
-    struct frame_am *gathered = inbound->target;
+    struct gathered *gathered = inbound->target;
+    skua_ep *ep = peer->ep;
+    if (!err && ep->away) {
+        gathered->peer = peer;
+        gathered->links_had = peer->links_had;
+        peer->references++;
+        helper_count_held(&ep->helper, inbound->length);
+        ep_defer(ep, &gathered->task, run_held);
+        return;
+    }
     if (!err)
-        run_handler(peer, *gathered, (const uint64_t *)(gathered + 1));
+        run_handler(peer, gathered->head, gathered->args);
     free(gathered);
 }
 
@@ -123,14 +153,14 @@ void am_on_first(skua_epaddr *peer, const struct frame_am *frame, size_t size)
         peer_sent_garbage(peer, "an active message past the limits");
         return;
     }
-    struct frame_am *gathered = malloc(sizeof head + body_size(head));
+    struct gathered *gathered = malloc(sizeof *gathered + body_size(head));
     if (!gathered) {
         explain("no memory to gather an active message");
         peer_condemn(peer, SKUA_ERR_MEMORY);
         return;
     }
-    *gathered = head;
-    struct inbound inbound = { &gather, gathered, .length = (uint32_t)body_size(head) };
+    gathered->head = head;
+    struct inbound inbound = { &gather, gathered, .length = body_size(head) };
     inbound_start(peer, &inbound, frame + 1, size - sizeof head);
 }
 

@@ -48,6 +48,60 @@ INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t size
         memcpy(to, from, 1);
 }
 
+/* size is 1, 2, 4 or 8. */
+INLINE uint64_t word_load(const void *from, size_t size)
+{
+    uint64_t word = 0;
+    if (size == 8)
+        memcpy(&word, from, 8);
+    else if (size == 4)
+        memcpy(&word, from, 4);
+    else if (size == 2)
+        memcpy(&word, from, 2);
+    else
+        memcpy(&word, from, 1);
+    return word;
+}
+
+INLINE void word_store(void *to, uint64_t word, size_t size)
+{
+    if (size == 8)
+        memcpy(to, &word, 8);
+    else if (size == 4)
+        memcpy(to, &word, 4);
+    else if (size == 2)
+        memcpy(to, &word, 2);
+    else
+        memcpy(to, &word, 1);
+}
+
+/* For memory that another process watches. A word moves in one store, since a second could undo
+ * what the watcher did on seeing the first. */
+INLINE void copy_shared(void *to, const void *from, size_t size)
+{
+    if (likely(size == 8) || size == 4 || size == 2)
+        word_store(to, word_load(from, size), size);
+    else
+        copy_bytes(to, from, size);
+}
+
+/* Blocks of one length, at even steps. */
+struct blocks {
+    char *base;
+    size_t length;
+    ptrdiff_t stride;
+};
+
+static inline char *block_at(const struct blocks *blocks, size_t index)
+{
+    return blocks->base + (ptrdiff_t)index * blocks->stride;
+}
+
+void blocks_copy(const struct blocks *to, const struct blocks *from, size_t count);
+/* These take a struct blocks. */
+skua_pack blocks_pack;
+skua_unpack blocks_unpack;
+
 /* Returns how many bytes it produced, which with a pack function may be fewer than size. */
 static inline size_t copy_from_user(void *to, const struct user_data *from, size_t offset,
                                     size_t size)

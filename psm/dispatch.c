@@ -3,6 +3,7 @@
 #include "psm/am.h"
 #include "psm/backlog.h"
 #include "psm/mq.h"
+#include "psm/rma.h"
 #include "psm/transfer.h"
 
 void inbound_finish(skua_epaddr *peer, skua_err err)
@@ -22,7 +23,7 @@ static void inbound_take(skua_epaddr *peer, const void *bytes, size_t size)
     }
     if (inbound->ops->store)
         inbound->ops->store(inbound, bytes, size);
-    inbound->offset += (uint32_t)size;
+    inbound->offset += size;
     if (inbound->offset == inbound->length)
         inbound_finish(peer, SKUA_OK);
 }
@@ -37,14 +38,30 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
                                   size_t size)
 {
     static const uint8_t least_size[] = {
-        [OP_TAGGED] = sizeof(struct frame_tagged),  [OP_TAGGED_FIRST] = sizeof(struct frame_first),
-        [OP_AM] = sizeof(struct frame_am),          [OP_MORE] = sizeof(struct frame_head),
-        [OP_AM_CREDIT] = sizeof(struct frame_head), [OP_AM_REJECTED] = sizeof(struct frame_head),
-        [OP_OFFER] = sizeof(struct frame_offer),    [OP_ASK] = sizeof(struct frame_ask),
-        [OP_DATA] = sizeof(struct frame_transfer),  [OP_WROTE] = sizeof(struct frame_transfer),
-        [OP_DONE] = sizeof(struct frame_transfer),  [OP_RESTRAINT] = sizeof(struct frame_head),
+        [OP_TAGGED] = sizeof(struct frame_tagged),
+        [OP_TAGGED_FIRST] = sizeof(struct frame_first),
+        [OP_AM] = sizeof(struct frame_am),
+        [OP_MORE] = sizeof(struct frame_head),
+        [OP_AM_CREDIT] = sizeof(struct frame_head),
+        [OP_AM_REJECTED] = sizeof(struct frame_head),
+        [OP_OFFER] = sizeof(struct frame_offer),
+        [OP_ASK] = sizeof(struct frame_ask),
+        [OP_DATA] = sizeof(struct frame_transfer),
+        [OP_WROTE] = sizeof(struct frame_transfer),
+        [OP_DONE] = sizeof(struct frame_transfer),
+        [OP_RESTRAINT] = sizeof(struct frame_head),
+        [OP_PUT] = SHORT_ACCESS,
+        [OP_GET] = SHORT_ACCESS,
+        [OP_ATOMIC] = SHORT_ACCESS,
+        [OP_SYNC] = SHORT_ACCESS,
+        [OP_ANSWER] = sizeof(struct frame_head),
+        [OP_LONG_ANSWER] = sizeof(struct frame_head),
+        [OP_REFUSAL] = sizeof(struct frame_transfer),
+        [OP_LOOKUP] = sizeof(struct frame_transfer),
+        [OP_VIEW] = sizeof(struct frame_view),
+        [OP_REVOKE] = sizeof(struct frame_transfer),
     };
-    bool starts_message = opcode == OP_TAGGED_FIRST || opcode == OP_AM;
+    bool starts_message = opcode == OP_TAGGED_FIRST || opcode == OP_AM || opcode >= OP_PUT;
     if (!opcode || opcode >= COUNT_OF(least_size) || size < least_size[opcode] ||
         (starts_message && peer->inbound.ops)) {
         peer_sent_garbage(peer, "a malformed frame");
@@ -53,8 +70,8 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
 
     const struct frame_head *head = frame;
     switch (opcode) {
-    case OP_TAGGED: /* ptl_deliver has taken every one that is long enough. */
-        break;
+    case OP_TAGGED:
+        return mq_on_tagged_while_away(peer, frame, size);
     case OP_TAGGED_FIRST:
         return mq_on_first(peer, frame, size);
     case OP_AM:
@@ -87,6 +104,30 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
     case OP_RESTRAINT:
         backlog_on_restraint(peer, head->value);
         break;
+    case OP_PUT:
+    case OP_GET:
+    case OP_ATOMIC:
+    case OP_SYNC:
+        target_on_access(peer, opcode, frame, size);
+        break;
+    case OP_ANSWER:
+        operation_on_answer(peer, frame, size);
+        break;
+    case OP_LONG_ANSWER:
+        operation_on_long_answer(peer, frame, size);
+        break;
+    case OP_REFUSAL:
+        operation_on_refusal(peer, frame);
+        break;
+    case OP_LOOKUP:
+        region_on_lookup(peer, ((const struct frame_transfer *)frame)->id);
+        break;
+    case OP_VIEW:
+        view_on_answer(peer, frame);
+        break;
+    case OP_REVOKE:
+        view_on_revoke(peer, ((const struct frame_transfer *)frame)->id);
+        break;
     }
     return true;
 }
@@ -98,12 +139,25 @@ void ptl_foresee(struct ptl_link *link, const void *frame, size_t size)
         posted_prefetch(&link->peer->ep->posted, link->peer, frame_tag(tagged));
 }
 
+static enum opcode opcode_of(const void *frame, size_t size)
+{
+    return size >= sizeof(struct frame_head) ? *(const uint16_t *)frame : 0;
+}
+
+/* The fast paths call the application, so the helper takes the general ones. */
+static OUTLINE bool deliver_unless_lost(skua_epaddr *peer, const void *frame, size_t size)
+{
+    if (!peer->error)
+        deliver_rarer(peer, opcode_of(frame, size), frame, size);
+    return true;
+}
+
 bool ptl_deliver(struct ptl_link *link, const void *frame, size_t size)
 {
     skua_epaddr *peer = link->peer;
-    if (unlikely(peer->error))
-        return true;
-    enum opcode opcode = size >= sizeof(struct frame_head) ? *(const uint16_t *)frame : 0;
+    if (unlikely(peer->error | peer->ep->away))
+        return deliver_unless_lost(peer, frame, size);
+    enum opcode opcode = opcode_of(frame, size);
     if (opcode == OP_TAGGED && likely(size >= sizeof(struct frame_tagged)))
         return mq_on_tagged(peer, frame, size);
     if (opcode == OP_AM && likely(am_on_whole(peer, frame, size)))

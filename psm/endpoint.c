@@ -1,20 +1,22 @@
 /* Opening and closing an endpoint. */
 #include "base/cancel.h"
 #include "psm/mq.h"
+#include "psm/rma.h"
 #include "psm/transfer.h"
 #include <stdlib.h>
 #include <sys/random.h>
 
-static skua_err read_opts(skua_ep_opts *opts, const skua_ep_opts *given)
+skua_err read_options(void *opts, size_t size, const void *given, const char *name)
 {
     if (!given)
         return SKUA_OK;
-    if (given->size < sizeof given->size)
-        return fail(SKUA_ERR_ARGUMENT, "set skua_ep_opts.size to the size of the struct");
-    for (size_t i = sizeof *opts; i < given->size; i++)
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof given_size)
+        return fail(SKUA_ERR_ARGUMENT, "set %s.size to the size of the struct", name);
+    for (size_t i = size; i < given_size; i++)
         if (((const char *)given)[i])
             return fail(SKUA_ERR_ARGUMENT, "an option is set that Skua " SKUA_VERSION " lacks");
-    memcpy(opts, given, min_size(given->size, sizeof *opts));
+    memcpy(opts, given, min_size(given_size, size));
     return SKUA_OK;
 }
 
@@ -88,6 +90,7 @@ static void destroy(skua_ep *ep)
     pool_fini(&ep->source_pool);
     pool_fini(&ep->sink_pool);
     pool_fini(&ep->completion_pool);
+    pool_fini(&ep->rma.operation_pool);
     lock_fini(&ep->lock);
     free(ep);
 }
@@ -106,11 +109,14 @@ static skua_ep *create(void)
         .source_pool.size = source_size,
         .sink_pool.size = sink_size,
         .completion_pool.size = sizeof(struct completion),
+        .rma.operation_pool.size = operation_size,
         .own_alarm = ALARM_NONE,
         .user_alarm = ALARM_NONE,
     };
     lock_init(&ep->lock);
     list_init(&ep->busy);
+    list_init(&ep->rma.unflushed);
+    list_init(&ep->rma.all_regions);
     list_init(&ep->claimed);
     list_init(&ep->peers);
     posted_init(&ep->posted);
@@ -120,7 +126,7 @@ static skua_ep *create(void)
 
 static skua_err set_up(skua_ep *ep, const skua_ep_opts *opts, const struct ptl_ops *alone)
 {
-    skua_err err = read_opts(&ep->opts, opts);
+    skua_err err = read_options(&ep->opts, sizeof ep->opts, opts, "skua_ep_opts");
     if (!err)
         err = settings_read(&ep->settings, &ep->opts);
     if (alone)
@@ -200,6 +206,7 @@ static void end_everything(skua_ep *ep)
         again = ep->tasks;
         run_tasks(ep);
     }
+    regions_free(ep);
 }
 
 skua_err skua_ep_close(skua_ep *ep, uint64_t timeout)

@@ -6,6 +6,7 @@
 #include "psm/helper.h"
 #include "psm/ids.h"
 #include "psm/inquiry.h"
+#include "psm/keys.h"
 #include "psm/lock.h"
 #include "psm/posted.h"
 #include "psm/ptl.h"
@@ -29,6 +30,12 @@ enum counter {
     AM_RECEIVED,
     AM_BYTES_RECEIVED,
     AM_REJECTED,
+    PUTS,
+    PUT_BYTES,
+    GETS,
+    GET_BYTES,
+    ATOMICS,
+    ONE_SIDED_SERVED,
     BYTES_READ,
     BYTES_WRITTEN,
     PEERS_CONNECTED,
@@ -53,7 +60,7 @@ struct task {
 struct inbound {
     const struct inbound_ops *ops; /* NULL between messages. */
     void *target;
-    uint32_t offset, length;
+    size_t offset, length;
     uint64_t send_id;
 };
 
@@ -74,24 +81,26 @@ struct skua_epaddr {
     int am_credit;            /* Requests that may still be sent before the peer catches up. */
     unsigned am_handled;      /* Requests for which we owe credit. */
     unsigned references;
+    unsigned open_sources;
     struct ptl_link *link; /* NULL once lost; until then an error means the end is on its way. */
     void *context;
+    struct rma_peer *rma; /* NULL until either side goes one-sided. */
     struct inbound inbound;
     struct list outbox;
     struct list sources, sinks; /* Transfers that polls must drive. */
     struct list passive;        /* Those that wait for a frame. */
-    size_t open_sources;
-    uint32_t eager_limit; /* The link's, or less while the peer restrains us. */
-    uint32_t restraint;   /* What we last asked of the peer; see backlog.h. */
-    size_t backlog;       /* Bytes of its unexpected messages, tiny ones apart. */
-    size_t eager_queued;  /* Bytes of ours that have joined the outbox since it was empty. */
-    unsigned polls_seen;  /* The endpoint's count at the last ptl_sent_much. */
+    uint32_t eager_limit;       /* The link's, or less while the peer restrains us. */
+    uint32_t restraint;         /* What we last asked of the peer; see backlog.h. */
+    size_t backlog;             /* Bytes of its unexpected messages, tiny ones apart. */
+    size_t eager_queued;        /* Bytes of ours that have joined the outbox since it was empty. */
+    unsigned polls_seen;        /* The endpoint's count at the last ptl_sent_much. */
+    bool condemned;             /* ending is queued. */
+    bool leaving, disconnected; /* skua_disconnect is flushing; it has let go. */
+    uint8_t links_had;
     struct list busy_link;
     struct list peers_link;
     struct route *route;
     struct task ending;
-    bool condemned;             /* ending is queued. */
-    bool leaving, disconnected; /* skua_disconnect is flushing; it has let go. */
 };
 
 struct handler_entry {
@@ -99,10 +108,22 @@ struct handler_entry {
     void *context;
 };
 
+/* One-sided operations; see rma.h. */
+struct rma_ep {
+    struct list unflushed; /* Peers with something for a flush to wait for or to tell. */
+    uint64_t serial;       /* Of the last operation. */
+    struct pool operation_pool;
+    struct keys regions;
+    struct list all_regions;
+    struct heap *heap;
+    unsigned keys_made;
+};
+
 struct skua_ep {
     struct lock lock;
     struct task *tasks, **tasks_end;
     bool dispatching;    /* A poll or a task is running, so we may be in a handler or callback. */
+    bool away;           /* The helper is polling, so the application must not be called. */
     bool thorough;       /* The next poll must be. */
     bool closing, ended; /* It is being flushed; it takes no more work. */
     unsigned armed;      /* A set of ARMED_* */
@@ -118,6 +139,7 @@ struct skua_ep {
     size_t port_count;
     struct port ports[MAX_TRANSPORTS];
 
+    struct rma_ep rma;
     struct list claimed;
     struct ids source_ids, sink_ids;
     struct pool source_pool, sink_pool, completion_pool;
@@ -137,14 +159,18 @@ struct skua_ep {
     struct handler_entry handlers[SKUA_AM_HANDLERS];
 };
 
-enum { ARMED_OWN = 1 << 0, ARMED_USER = 1 << 1 };
+enum { ARMED_OWN = 1 << 0, ARMED_USER = 1 << 1, ARMED_HELPER = 1 << 2 };
 
 /* endpoint.c */
 skua_err ep_open_alone(const struct ptl_ops *transport, skua_ep **ep);
+/* Copies a struct that starts with its size, as the caller's header had it. given may be NULL. */
+skua_err read_options(void *opts, size_t size, const void *given, const char *name);
 
 /* progress.c */
 void run_tasks(skua_ep *ep);
 int progress(skua_ep *ep);
+/* The same for the helper: what would call the application is left as tasks. */
+int progress_while_away(skua_ep *ep, bool thorough);
 /* Pushes out what peers have queued. Returns whether anything moved. */
 bool serve_busy_peers(skua_ep *ep);
 
@@ -158,6 +184,7 @@ void sleep_until(skua_ep *ep, nsec_t deadline);
 nsec_t arm_transports(skua_ep *ep);
 
 /* peer.c */
+skua_epaddr *peer_find(const skua_ep *ep, uint64_t epid);
 /* Ends the link, and all that depends on it, as soon as that is safe. Explain first. */
 COLD void peer_condemn(skua_epaddr *peer, skua_err err);
 COLD void peer_sent_garbage(skua_epaddr *peer, const char *what);

@@ -19,6 +19,16 @@ enum opcode {
     OP_WROTE,        /* frame_transfer: the next value bytes were written directly. */
     OP_DONE,         /* frame_transfer: the receiver needs the send no more. */
     OP_RESTRAINT,    /* frame_head: quarter the link's eager limit value times. */
+    OP_PUT,          /* frame_access, and the start of the data. */
+    OP_GET,          /* frame_access */
+    OP_ATOMIC,       /* frame_access, and the start of the operands. */
+    OP_SYNC,         /* frame_access: only asks for an answer. */
+    OP_ANSWER,       /* frame_head, and all that the oldest unanswered access fetched. */
+    OP_LONG_ANSWER,  /* frame_head, and the start of that. A byte with the verdict ends it. */
+    OP_REFUSAL,      /* frame_transfer: value is the verdict on an access to key id. */
+    OP_LOOKUP,       /* frame_transfer: asks for a view of key id. */
+    OP_VIEW,         /* frame_view */
+    OP_REVOKE,       /* frame_transfer: the view of key id no longer holds. */
 };
 
 enum {
@@ -73,9 +83,39 @@ struct frame_am {
 
 enum { AM_NARGS_MASK = 0x7f, AM_MAY_REPLY = 0x80 };
 
+enum {
+    ACCESS_LONG = 1 << 0,         /* The fields from blocks on are there. */
+    ACCESS_SIGNALS = 1 << 1,      /* op is the signal's. */
+    ACCESS_FETCHES = 1 << 2,      /* The answer brings bytes. */
+    ACCESS_WANTS_ANSWER = 1 << 3, /* On OP_REFUSAL: this is that answer. */
+};
+
+struct frame_access {
+    uint16_t opcode;
+    uint16_t flags;
+    uint8_t type, op;
+    uint16_t unused;
+    uint64_t key, offset;
+    uint64_t length; /* Of each block. */
+    uint64_t blocks;
+    int64_t stride;
+    uint64_t signal_key, signal_offset, signal_value;
+};
+
+enum { SHORT_ACCESS = offsetof(struct frame_access, blocks) };
+
+enum { VIEW_UNKNOWN = 1 << 0, VIEW_HAS_KEY = 1 << 1, VIEW_ASK_AGAIN = 1 << 2 };
+
+struct frame_view {
+    struct frame_head head; /* value is the rights. */
+    uint64_t key, size, fd_offset;
+    struct ptl_key granted;
+};
+
 static_assert(sizeof(struct frame_head) == 8 && sizeof(struct frame_am) == 8 &&
                   sizeof(struct frame_tagged) == 16 && sizeof(struct frame_offer) == 56 &&
-                  sizeof(struct frame_ask) == 56,
+                  sizeof(struct frame_ask) == 56 && sizeof(struct frame_access) == 72 &&
+                  sizeof(struct frame_view) == 56,
               "a new layout needs a new PTL_ADDR_VERSION");
 
 static inline struct frame_tagged frame_tagged(enum opcode opcode, skua_tag tag)

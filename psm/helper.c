@@ -11,25 +11,74 @@
 /* Likewise the tries, while a peer takes nothing. */
 #define RAREST_TRY (64 * MSEC)
 
-/* Does the work, and sets the timer for the next time. */
-static void stand_in(skua_ep *ep, nsec_t *retry)
+/* One operation is often followed by another, and waking for it would cost far more than this. */
+#define LINGER (50 * USEC)
+/* Past this many bytes of messages, peers must wait for the application. */
+#define MOST_HELD (64 * (size_t)MIB)
+
+static nsec_t tend_transports(skua_ep *ep)
 {
-    struct helper *helper = &ep->helper;
-    bool moved = helper->promised && serve_busy_peers(ep);
-    *retry = moved ? FIRST_LOOK / 8 : earlier(2 * *retry, RAREST_TRY);
-    nsec_t next = helper->promised ? clock_now() + *retry : NEVER;
+    nsec_t next = NEVER;
     for (size_t i = 0; i < ep->port_count; i++) {
         struct ptl *ptl = ep->ports[i].ptl;
         if (ptl->ops->tend)
             next = earlier(next, ptl->ops->tend(ptl));
     }
+    return next;
+}
+
+/* These two do the work, and return when to come again. */
+
+static nsec_t push_promises(skua_ep *ep, nsec_t *retry)
+{
+    struct helper *helper = &ep->helper;
+    bool moved = helper->promised && serve_busy_peers(ep);
+    *retry = moved ? FIRST_LOOK / 8 : earlier(2 * *retry, RAREST_TRY);
+    nsec_t next = helper->promised || helper->polls ? clock_now() + *retry : NEVER;
+    next = earlier(next, tend_transports(ep));
     /* We may have taken from a descriptor what a sleeper was to be woken by. */
-    if (ep->armed && (moved || !arm_transports(ep)))
+    if (ep->armed && (moved || ep->tasks || !arm_transports(ep)))
         wake_sleepers(ep);
     if (!moved && !helper->promised)
         *retry = FIRST_LOOK;
+    return next;
+}
+
+static nsec_t poll_for_peers(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    bool moved = false;
+    for (nsec_t now = clock_now(), until = now, next_thorough = now; now <= until;) {
+        bool thorough = now >= next_thorough;
+        next_thorough = thorough ? now + FIRST_LOOK : next_thorough;
+        bool events = progress_while_away(ep, thorough);
+        moved |= events;
+        now = clock_now();
+        until = events ? now + LINGER : until;
+        if (lock_is_wanted(&ep->lock) || helper->held >= MOST_HELD || helper->stop || !moved)
+            break;
+    }
+    nsec_t next = tend_transports(ep);
+    next = earlier(next, arm_transports(ep));
+    if (moved || !next)
+        ep_wake(ep);
+    /* A poll by the application that finds work undoes the arming, and so must call us. */
+    ep->armed |= ARMED_HELPER;
+    return next;
+}
+
+/* Returns the alarm to wait on. */
+static const struct alarm *stand_in(skua_ep *ep, nsec_t *retry, bool has_been_back)
+{
+    struct helper *helper = &ep->helper;
+    helper->state = HELPER_WATCHING;
+    ep->armed &= ~(unsigned)ARMED_HELPER;
+    if (has_been_back)
+        helper->held = 0;
+    bool polls = helper->polls && helper->held < MOST_HELD;
+    alarm_set(&helper->timer, polls ? poll_for_peers(ep) : push_promises(ep, retry));
     helper->state = HELPER_PARKED;
-    alarm_set(&helper->timer, next);
+    return polls ? &helper->all : &helper->any;
 }
 
 /* Setting the timer can undo helper_stop's ring, so the flag is read in between. */
@@ -45,7 +94,7 @@ static void *run(void *arg)
     skua_ep *ep = arg;
     struct helper *helper = &ep->helper;
     nsec_t look = FIRST_LOOK, retry = FIRST_LOOK;
-    unsigned seen = ep->polls - 1;
+    unsigned seen = ep->polls - 1, seen_at_visit = seen;
     for (bool running = true; running;) {
         unsigned polls = atomic_load_explicit(&ep->polls, memory_order_relaxed);
         if (polls != seen || atomic_exchange(&helper->summoned, false)) {
@@ -58,9 +107,11 @@ static void *run(void *arg)
         }
         look = FIRST_LOOK;
         struct seat *owner = lock_visit(&ep->lock);
-        stand_in(ep, &retry);
+        const struct alarm *alarm = stand_in(ep, &retry, seen != seen_at_visit);
+        seen_at_visit = seen;
         lock_end_visit(&ep->lock, owner);
-        running = wait_on(helper, &helper->any);
+        lock_give_way(&ep->lock);
+        running = wait_on(helper, alarm);
     }
     return NULL;
 }
@@ -123,6 +174,25 @@ void helper_summon(skua_ep *ep)
     }
 }
 
+skua_err helper_serve_peers(skua_ep *ep)
+{
+    struct helper *helper = &ep->helper;
+    if (helper->polls)
+        return SKUA_OK;
+    helper_summon(ep);
+    if (helper->state == HELPER_GONE)
+        return SKUA_OK;
+    int cancel = cancel_off();
+    skua_err err = ep_make_alarm(ep, &helper->all);
+    if (!err && !alarm_watch(&helper->all, helper->timer.timer)) {
+        err = fail(SKUA_ERR_SYSTEM, "cannot watch a timer: %m");
+        alarm_fini(&helper->all);
+    }
+    cancel_restore(cancel);
+    helper->polls = !err;
+    return err;
+}
+
 void ptl_need_tending(struct ptl *ptl)
 {
     helper_summon(ptl->port->ep);
@@ -137,6 +207,8 @@ void helper_stop(skua_ep *ep)
         pthread_join(helper->thread, NULL);
         alarm_fini(&helper->timer);
         alarm_fini(&helper->any);
+        if (helper->polls)
+            alarm_fini(&helper->all);
     }
     helper->state = HELPER_GONE;
 }

@@ -9,6 +9,8 @@
 /* Frames. These two return false when no receive is left waiting. */
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size);
 bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size);
+/* The same as mq_on_tagged, but any callback is left as a task. */
+bool mq_on_tagged_while_away(skua_epaddr *peer, const struct frame_tagged *frame, size_t size);
 void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame);
 bool mq_wants_more(const skua_epaddr *peer);
 

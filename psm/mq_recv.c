@@ -36,6 +36,7 @@ static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t len
     }
     message->length = length;
     count_message(peer, UNEXPECTED, length);
+    helper_count_held(&peer->ep->helper, size);
     if (unlikely(!message_is_small(message)))
         backlog_grow(peer, length);
     return message;
@@ -66,8 +67,17 @@ static OUTLINE FLATTEN bool on_tagged_in_general(skua_epaddr *peer, skua_tag tag
         return true;
     }
     copy_to_user(&request->into, 0, bytes, length);
-    request_complete_now(request);
+    if (unlikely(peer->ep->away))
+        request_complete(peer->ep, request, SKUA_OK);
+    else
+        request_complete_now(request);
     return !posted_is_empty(&peer->ep->posted);
+}
+
+bool mq_on_tagged_while_away(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
+{
+    count_message(peer, EAGER_RECEIVED, size - sizeof *frame);
+    return on_tagged_in_general(peer, frame_tag(frame), frame + 1, size - sizeof *frame);
 }
 
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
@@ -129,7 +139,7 @@ bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size
         return true;
     }
     skua_tag tag = frame_tag(&first.tagged);
-    struct inbound inbound = { .length = (uint32_t)first.length, .send_id = first.send_id };
+    struct inbound inbound = { .length = first.length, .send_id = first.send_id };
     count_message(peer, EAGER_RECEIVED, first.length);
 
     struct request *request = match_arrival(peer, tag, first.length);

@@ -4,11 +4,12 @@
 #include "psm/am.h"
 #include "psm/backlog.h"
 #include "psm/mq.h"
+#include "psm/rma.h"
 #include "psm/transfer.h"
 #include <inttypes.h>
 #include <stdlib.h>
 
-static skua_epaddr *find(const skua_ep *ep, uint64_t epid)
+skua_epaddr *peer_find(const skua_ep *ep, uint64_t epid)
 {
     skua_epaddr *const *node = tfind(&epid, &ep->peer_tree, by_key64);
     return node ? *node : NULL;
@@ -43,6 +44,7 @@ static skua_epaddr *attach(skua_epaddr *peer, struct ptl_link *link, uint64_t ep
         return NULL;
     link->peer = peer;
     peer->link = peer->clear = link;
+    peer->links_had++;
     peer->port = port;
     peer->error = SKUA_OK;
     peer->restraint = 0;
@@ -55,7 +57,7 @@ static skua_epaddr *attach(skua_epaddr *peer, struct ptl_link *link, uint64_t ep
 
 bool ptl_accepted(struct ptl_link *link, uint64_t epid)
 {
-    skua_epaddr *peer = find(link->ptl->port->ep, epid);
+    skua_epaddr *peer = peer_find(link->ptl->port->ep, epid);
     return !(peer && (peer->link || peer->condemned)) && attach(peer, link, epid);
 }
 
@@ -85,7 +87,7 @@ static skua_err try_transports(skua_ep *ep, const struct ptl_addr *addr, skua_ep
 static skua_err connect_to(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr **peer)
 {
     ep_enter(ep);
-    *peer = find(ep, addr->epid);
+    *peer = peer_find(ep, addr->epid);
     skua_err err = SKUA_OK;
     if (ep->ended) {
         err = fail(SKUA_ERR_CLOSED, "the endpoint is closing");
@@ -101,7 +103,7 @@ static skua_err connect_to(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr
         char *cause = strdup(explanation());
         ep->thorough = true;
         progress(ep);
-        *peer = find(ep, addr->epid);
+        *peer = peer_find(ep, addr->epid);
         err = *peer && (*peer)->link ? SKUA_OK : fail(err, "%s", cause ? cause : "unreachable");
         free(cause);
     }
@@ -133,7 +135,7 @@ skua_err skua_connect_epid(skua_ep *ep, uint64_t epid, skua_epaddr **peer)
 skua_epaddr *skua_epaddr_find(skua_ep *ep, uint64_t epid)
 {
     ep_enter(ep);
-    skua_epaddr *peer = find(ep, epid);
+    skua_epaddr *peer = peer_find(ep, epid);
     if (peer && peer->disconnected)
         peer = NULL;
     ep_leave(ep);
@@ -203,6 +205,7 @@ static void tear_down(skua_epaddr *peer)
     end_transfers(&peer->sinks, peer->error);
     end_transfers(&peer->passive, peer->error);
     inbound_finish(peer, peer->error);
+    rma_peer_fail(peer);
     list_detach(&peer->busy_link);
     free(peer->route);
     peer->route = NULL;
@@ -236,6 +239,7 @@ void ptl_lost(struct ptl_link *link, skua_err err)
 static void run_release(struct task *task)
 {
     skua_epaddr *peer = container_of(task, skua_epaddr, ending);
+    rma_peer_free(peer);
     free(peer);
 }
 
@@ -295,6 +299,7 @@ bool peer_is_flushed(skua_epaddr *peer)
 {
     struct ptl_link *link = peer->link;
     return peer->error || (list_empty(&peer->outbox) && !peer->open_sources &&
+                           (!peer->rma || list_empty(&peer->rma->live)) &&
                            (!link->ops->flushed || link->ops->flushed(link)));
 }
 

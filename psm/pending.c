@@ -112,7 +112,7 @@ static bool describe_peer(skua_epaddr *peer, char text[TEXT_SIZE])
     if (peer->am_credit <= 0)
         return snprintf(text, TEXT_SIZE, "has yet to handle our active messages");
     if (peer->inbound.ops)
-        return snprintf(text, TEXT_SIZE, "has sent %" PRIu32 " bytes of a message of %" PRIu32,
+        return snprintf(text, TEXT_SIZE, "has sent %zu bytes of a message of %zu",
                         peer->inbound.offset, peer->inbound.length);
     return false;
 }

@@ -14,6 +14,10 @@ enum {
  * message would cost a time slice each. Beside such a turn a full spin costs nothing. */
 #define LONG_TURN MSEC
 
+/* A wait on memory sleeps for this part of the time that it has been quiet, up to a limit. */
+#define NAP_DIVISOR 16
+#define LONGEST_NAP (8 * MSEC)
+
 static void drain_tasks(skua_ep *ep)
 {
     for (struct task *task; (task = ep->tasks);) {
@@ -70,15 +74,35 @@ INLINE bool time_to_be_thorough(skua_ep *ep)
     return true;
 }
 
-int progress(skua_ep *ep)
+INLINE int move_messages(skua_ep *ep, bool thorough)
 {
-    bool thorough = time_to_be_thorough(ep);
     int events = 0;
-    ep->dispatching = true;
     for (struct port *port = ep->ports, *end = port + ep->port_count; port < end; port++)
         events += transport_poll(port->ptl, thorough);
     if (!list_empty(&ep->busy))
         events += serve_busy_peers(ep);
+    return events;
+}
+
+OUTLINE int progress_while_away(skua_ep *ep, bool thorough)
+{
+    ep->away = true;
+    int events = move_messages(ep, thorough);
+    ep->away = false;
+    ep->events += events > 0;
+    return events;
+}
+
+int progress(skua_ep *ep)
+{
+    int events = 0;
+    ep->dispatching = true;
+    /* What the helper has left must run before any later message. */
+    if (unlikely(ep->tasks)) {
+        events++;
+        drain_tasks(ep);
+    }
+    events += move_messages(ep, time_to_be_thorough(ep));
     if (ep->tasks) {
         events++;
         drain_tasks(ep);
@@ -152,6 +176,7 @@ struct wait {
     nsec_t deadline;    /* 0 until the clock has been read. */
     nsec_t quiet_since; /* Likewise. */
     unsigned events;    /* The endpoint's, at that time. */
+    bool naps;          /* The condition may change without waking us. */
 };
 
 /* Runs with the lock held once, and releases it meanwhile. Returns false if the time is up. */
@@ -167,7 +192,8 @@ static OUTLINE bool pause_wait(skua_ep *ep, struct wait *wait, bool idle)
     if (now >= wait->deadline)
         return false;
     if (idle && now - wait->quiet_since >= ep->settings.spin_usec * USEC) {
-        sleep_until(ep, wait->deadline);
+        nsec_t nap = earlier((now - wait->quiet_since) / NAP_DIVISOR, LONGEST_NAP);
+        sleep_until(ep, wait->naps ? earlier(now + nap, wait->deadline) : wait->deadline);
     } else if (idle) {
         lock_release(&ep->lock);
         yield(ep);
@@ -176,13 +202,14 @@ static OUTLINE bool pause_wait(skua_ep *ep, struct wait *wait, bool idle)
     return true;
 }
 
-FLATTEN skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
+INLINE skua_err wait_until(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout,
+                           bool naps)
 {
     if (unlikely(ep_enter(ep))) {
         lock_release(&ep->lock);
         return cannot_wait();
     }
-    struct wait wait = { .timeout = timeout };
+    struct wait wait = { .timeout = timeout, .naps = naps };
     bool in_time = true;
     for (unsigned polls = 0; !ready(arg); polls++) {
         if (unlikely(!in_time)) {
@@ -201,4 +228,17 @@ FLATTEN skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uin
     }
     ep_leave(ep);
     return SKUA_OK;
+}
+
+FLATTEN skua_err skua_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
+{
+    return wait_until(ep, ready, arg, timeout, false);
+}
+
+FLATTEN skua_err skua_mem_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout)
+{
+    skua_err err = wait_until(ep, ready, arg, timeout, true);
+    /* What was written before the awaited word must be read after it. */
+    atomic_thread_fence(memory_order_acquire);
+    return err;
 }

@@ -82,6 +82,7 @@ struct ptl_region {
     size_t size;             /* May be absurd: some users register the whole address space. */
     bool readable, writable; /* By peers. */
     int fd;                  /* The memfd behind it, or -1. */
+    size_t fd_offset;
 };
 
 struct ptl_params {
@@ -141,7 +142,7 @@ struct ptl_ops {
     void (*read)(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
     void (*write)(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
 
-    /* Optional, as a pair: the PTL may keep what it sets up for buffers inside the region. After
+    /* Optional: the PTL may keep what it sets up for buffers inside the region. After
      * remove_region no key from grant reaches it. */
     void (*add_region)(struct ptl *ptl, const struct ptl_region *region);
     void (*remove_region)(struct ptl *ptl, const struct ptl_region *region);

@@ -1,5 +1,7 @@
 #include "psm/request.h"
 
+#include "psm/access.h"
+
 void request_run_callback(struct task *task)
 {
     request_complete_now(container_of(task, struct request, callback));
@@ -24,6 +26,8 @@ static OUTLINE skua_err wait_in_general(skua_ep *ep, skua_req *req, uint64_t tim
     if (req->status.error == SKUA_ERR_TRUNCATED)
         return fail(SKUA_ERR_TRUNCATED, "a message of %zu bytes met a buffer of %zu",
                     req->status.length, req->status.received);
+    if (req->status.error == SKUA_ERR_ACCESS)
+        return explain_refusal(&req->status);
     return fail(req->status.error, "%s", skua_strerror(req->status.error));
 }
 

@@ -17,7 +17,7 @@ skua_err ep_make_alarm(skua_ep *ep, struct alarm *alarm)
 
 nsec_t arm_transports(skua_ep *ep)
 {
-    nsec_t due = ep->tasks ? 0 : list_empty(&ep->busy) ? NEVER : ep->due;
+    nsec_t due = list_empty(&ep->busy) ? NEVER : ep->due;
     int cancel = cancel_off();
     for (size_t i = 0; due && i < ep->port_count; i++)
         due = earlier(due, ep->ports[i].ptl->ops->arm(ep->ports[i].ptl));
@@ -31,6 +31,8 @@ void wake_sleepers(skua_ep *ep)
         alarm_set(&ep->own_alarm, 0);
     if (ep->armed & ARMED_USER)
         alarm_set(&ep->user_alarm, 0);
+    if (ep->armed & ARMED_HELPER)
+        helper_summon(ep);
     ep->armed = 0;
 }
 
@@ -64,7 +66,7 @@ void sleep_until(skua_ep *ep, nsec_t deadline)
         sleep_behind(ep, deadline);
         return;
     }
-    nsec_t due = arm_transports(ep);
+    nsec_t due = ep->tasks ? 0 : arm_transports(ep);
     if (due) {
         alarm_set(&ep->own_alarm, earlier(due, deadline));
         ep->armed |= ARMED_OWN;
@@ -101,7 +103,7 @@ skua_err skua_ep_arm(skua_ep *ep)
 {
     ep_enter(ep);
     skua_err err = ep->dispatching ? cannot_wait() : make_user_alarm(ep);
-    nsec_t due = err ? 0 : arm_transports(ep);
+    nsec_t due = err || ep->tasks ? 0 : arm_transports(ep);
     if (due) {
         alarm_set(&ep->user_alarm, due);
         ep->armed |= ARMED_USER;

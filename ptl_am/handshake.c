@@ -144,8 +144,18 @@ static enum heard hear(const struct channel *channel, struct arrival *arrival)
     do
         size = memfd_receive(channel->fd, &arrival->hello, sizeof arrival->hello, fds);
     while (size < 0 && errno == ECONNRESET);
+    /* Allocated memory that finds no descriptor is reached in frames. */
+    bool greeted = channel->link && channel->link->in.lane;
     if (size < 0)
-        return errno == EAGAIN ? HEARD_NOTHING : HEARD_FAULT;
+        return errno == EAGAIN              ? HEARD_NOTHING
+               : errno == EMFILE && greeted ? HEARD_POKE
+                                            : HEARD_FAULT;
+    if (size == sizeof(uint64_t) && channel->link && fds[0] >= 0 && fds[1] < 0) {
+        uint64_t serial;
+        memcpy(&serial, &arrival->hello, sizeof serial);
+        gifts_keep(channel->link, serial, fds[0]);
+        return HEARD_POKE;
+    }
 
     errno = EPROTO;
     if (size == sizeof arrival->hello && arrival->hello.version == PTL_ADDR_VERSION) {
@@ -316,6 +326,16 @@ static void hear_link(struct channel *channel)
             lose(link);
         break;
     }
+}
+
+bool handshake_hear_ahead(struct link *link)
+{
+    struct arrival arrival;
+    enum heard heard = link->channel ? hear(link->channel, &arrival) : HEARD_END;
+    if (heard == HEARD_HELLO)
+        discard(&arrival);
+    receiving_notice(link);
+    return heard == HEARD_POKE;
 }
 
 static int retry_all(struct shm *shm)

@@ -70,7 +70,7 @@ struct hub {
 };
 
 /* The first message each way on the socket, with the sender's lane and hub. Any later one is a
- * single byte that means "look at my lane". */
+ * single byte that means "look at my lane", or eight with allocated memory; see grant.c. */
 struct hello {
     uint8_t version;
     uint8_t numa_node;

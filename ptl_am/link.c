@@ -32,6 +32,7 @@ struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
     list_init(&link->out.blocks);
     list_init(&link->out.refused_link);
     list_init(&link->retry_link);
+    list_init(&link->gifts);
     list_append(&shm->links, &link->links_link);
     return link;
 }
@@ -56,6 +57,7 @@ void link_free(struct link *link)
     if (link->state != LINK_LINGERING)
         retire(link);
     sending_release_blocks(link, true);
+    gifts_drop(link);
     channel_close(link->shm, &link->channel);
     if (link->out.lane)
         munmap(link->out.lane, sizeof *link->out.lane);

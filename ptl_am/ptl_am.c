@@ -149,6 +149,8 @@ const struct ptl_ops ptl_am_ops = {
     .conceal = shm_conceal,
     .read = shm_read,
     .write = shm_write,
+    .grant = shm_grant,
+    .map = shm_map,
     .counters = shm_counters,
     .describe = shm_describe,
 };

@@ -88,6 +88,9 @@ struct link {
     uint64_t peer_token, peer_token_address;
     uint64_t tickets;
     bool attach_denied;
+    /* Allocated memory. */
+    uint64_t grants;
+    struct list gifts; /* Descriptors from the peer, whose frames have yet to come. */
 };
 
 struct shm {
@@ -148,6 +151,15 @@ skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_li
 /* Deals with whatever the sockets have, and tries again what had to wait. Counts the events. */
 COLD int handshake_serve(struct shm *shm);
 COLD void handshake_retry(struct link *link);
+/* Reads one message, but leaves the socket's end for handshake_serve. False if there was none. */
+bool handshake_hear_ahead(struct link *link);
+
+/* grant.c */
+bool shm_grant(struct ptl_link *base, const struct ptl_region *region, struct ptl_key *key);
+int shm_map(struct ptl_link *base, const struct ptl_key *key);
+/* Takes over fd. */
+void gifts_keep(struct link *link, uint64_t serial, int fd);
+void gifts_drop(struct link *link);
 
 /* send.c */
 void pool_init(struct shm *shm);

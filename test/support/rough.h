@@ -107,6 +107,8 @@ void rough_drop_frames(struct rough_end *end);
 bool rough_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
                   struct ptl_key *key);
 bool rough_conceal(struct ptl_link *link, const struct ptl_key *key);
+bool rough_grant(struct ptl_link *link, const struct ptl_region *region, struct ptl_key *key);
+void rough_remove_region(struct ptl *ptl, const struct ptl_region *region);
 void rough_read(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
 void rough_write(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
 struct rough_job *rough_add_job(struct rough_end *end, enum rough_job_kind kind,

@@ -8,7 +8,8 @@ struct window {
     struct ptl_key key;
     unsigned char *base;
     size_t size;
-    enum ptl_access access;
+    bool readable, writable;
+    const struct ptl_region *region; /* If it was granted. */
 };
 
 static struct window *window_find(struct rough_end *end, const struct ptl_key *key)
@@ -21,21 +22,58 @@ static struct window *window_find(struct rough_end *end, const struct ptl_key *k
     return NULL;
 }
 
-bool rough_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
-                  struct ptl_key *key)
+static bool open_window(struct ptl_link *link, struct window window, struct ptl_key *key)
 {
     struct rough_end *end = rough_enter_link(link);
     struct rng *rng = &end->owner->rng;
-    bool exposed = !rng_one_in(rng, 8);
-    if (exposed) {
+    bool opened = !rng_one_in(rng, 8);
+    if (opened) {
         for (size_t i = 0; i < COUNT_OF(key->words); i++)
             key->words[i] = rng_bits(rng);
-        struct window *window = rough_alloc(sizeof *window);
-        *window = (struct window){ .key = *key, .base = base, .size = size, .access = access };
-        list_append(&end->windows, &window->in_end);
+        struct window *kept = rough_alloc(sizeof *kept);
+        *kept = window;
+        kept->key = *key;
+        list_append(&end->windows, &kept->in_end);
     }
     rough_leave(end->owner);
-    return exposed;
+    return opened;
+}
+
+bool rough_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
+                  struct ptl_key *key)
+{
+    return open_window(link,
+                       (struct window){ .base = base,
+                                        .size = size,
+                                        .readable = access == PTL_READABLE,
+                                        .writable = access == PTL_WRITABLE },
+                       key);
+}
+
+bool rough_grant(struct ptl_link *link, const struct ptl_region *region, struct ptl_key *key)
+{
+    return open_window(link,
+                       (struct window){ .base = region->base,
+                                        .size = region->size,
+                                        .readable = region->readable,
+                                        .writable = region->writable,
+                                        .region = region },
+                       key);
+}
+
+void rough_remove_region(struct ptl *ptl, const struct ptl_region *region)
+{
+    struct rough *rough = rough_enter(ptl);
+    list_each (end, &rough->ends) {
+        list_each (item, &container_of(end, struct rough_end, in_owner)->windows) {
+            struct window *window = container_of(item, struct window, in_end);
+            if (window->region == region) {
+                list_remove(item);
+                free(window);
+            }
+        }
+    }
+    rough_leave(rough);
 }
 
 bool rough_conceal(struct ptl_link *link, const struct ptl_key *key)
@@ -43,7 +81,7 @@ bool rough_conceal(struct ptl_link *link, const struct ptl_key *key)
     struct rough_end *end = rough_enter_link(link);
     struct window *window = window_find(end, key);
     rough_require(window != NULL);
-    bool concealed = window->access == PTL_READABLE || !rough_balks(end->owner);
+    bool concealed = !window->writable || !rough_balks(end->owner);
     if (concealed) {
         list_remove(&window->in_end);
         free(window);
@@ -60,7 +98,7 @@ static bool copy_span(struct rough_end *end, const struct rough_job *job)
     if (!window)
         return false;
     bool reading = job->kind == JOB_READ;
-    rough_require(window->access == (reading ? PTL_READABLE : PTL_WRITABLE));
+    rough_require(reading ? window->readable : window->writable);
     rough_require(span->offset <= window->size && span->size <= window->size - span->offset);
 
     void *remote = window->base + span->offset;

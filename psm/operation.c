@@ -1,0 +1,420 @@
+/* The life of a one-sided operation at its initiator: which way it goes, and how it ends. */
+#include "psm/mq.h"
+#include "psm/rma.h"
+
+enum {
+    /* Below these, frames cost less than a read or write for each block, or than a signal that must
+     * wait for its write to end. */
+    LEAST_GRANTED_BLOCK = 2 * KIB,
+    LEAST_GRANTED_BEFORE_SIGNAL = 16 * KIB,
+    /* Past this many operations to one peer, a blocking call waits even if its source is copied. */
+    MOST_LIVE = 256,
+};
+
+struct operation {
+    struct list live_link;
+    struct list turn_link; /* In a view's waiting, or in the peer's answers_due. */
+    uint64_t serial;
+    struct rma_peer *rma;
+    struct request *request; /* NULL if a flush is to tell. */
+    enum ending ending;
+    struct job job;
+    union {
+        struct {
+            struct outgoing out;
+            bool sent;
+            enum verdict verdict;
+        };
+        struct {
+            struct ptl_op ptl_op;
+            size_t in_flight;
+            bool failed;
+        };
+    };
+    char copy[SKUA_RMA_COPIED];
+};
+
+const size_t operation_size = sizeof(struct operation);
+
+/* ---- Ending ---- */
+
+static void note_unflushed(struct rma_peer *rma)
+{
+    if (list_empty(&rma->unflushed_link))
+        list_append(&rma->peer->ep->rma.unflushed, &rma->unflushed_link);
+}
+
+static void note_failure(struct rma_peer *rma, skua_err err, skua_tag cause)
+{
+    if (!rma->failure.error)
+        rma->failure = (skua_status){ .tag = cause, .error = err };
+    note_unflushed(rma);
+}
+
+static void finish(struct operation *op, skua_err err, skua_tag cause)
+{
+    struct rma_peer *rma = op->rma;
+    skua_ep *ep = rma->peer->ep;
+    if (op->request) {
+        op->request->status.tag = cause;
+        request_complete(ep, op->request, err);
+    } else if (err) {
+        note_failure(rma, err, cause);
+    }
+    list_remove(&op->live_link);
+    list_remove(&op->turn_link);
+    rma->live_count--;
+    pool_put(&ep->rma.operation_pool, op);
+}
+
+static void succeed(struct operation *op)
+{
+    finish(op, SKUA_OK, (skua_tag){ 0 });
+}
+
+static void release_source(struct operation *op)
+{
+    if (op->request && op->ending == WHEN_SOURCE_IS_FREE) {
+        request_complete(op->rma->peer->ep, op->request, SKUA_OK);
+        op->request = NULL;
+    }
+}
+
+static struct operation *live_at(const struct list *link)
+{
+    return container_of(link, struct operation, live_link);
+}
+
+void operations_fail(struct rma_peer *rma, skua_err err)
+{
+    if (rma->unconfirmed)
+        note_failure(rma, err, (skua_tag){ 0 });
+    rma->unconfirmed = false;
+    list_each (link, &rma->live)
+        finish(live_at(link), err, (skua_tag){ 0 });
+}
+
+bool operations_are_past(const struct rma_peer *rma, uint64_t serial)
+{
+    return list_empty(&rma->live) || live_at(rma->live.next)->serial > serial;
+}
+
+/* ---- In frames ---- */
+
+/* Sends one frame that asks for no answer, if the link takes it now. */
+static bool post(struct rma_peer *rma, const struct job *job)
+{
+    struct ptl_link *link = rma->peer->clear;
+    size_t head_size = access_head_size(&job->access), payload = access_payload(&job->access);
+    char *frame =
+        link && payload < link->stream_frame ? reserve_whole(link, head_size + payload) : NULL;
+    if (!frame)
+        return false;
+    copy_bytes(frame, &job->access, head_size);
+    blocks_pack((void *)&job->source, 0, frame + head_size, payload);
+    link_commit(link, head_size + payload);
+    return true;
+}
+
+static void on_sent(UNUSED skua_epaddr *peer, struct outgoing *out, skua_err err)
+{
+    struct operation *op = container_of(out, struct operation, out);
+    op->sent = true;
+    if (!err)
+        release_source(op);
+}
+
+static void go_in_frames(struct operation *op)
+{
+    struct rma_peer *rma = op->rma;
+    skua_epaddr *peer = rma->peer;
+    struct frame_access *access = &op->job.access;
+    access->flags |= ACCESS_WANTS_ANSWER;
+    list_append(&rma->answers_due, &op->turn_link);
+    rma->unconfirmed = false;
+    op->sent = false;
+    if (!post(rma, &op->job)) {
+        op->out = (struct outgoing){
+            .head = access,
+            .head_size = (uint32_t)access_head_size(access),
+            .frame_size = peer->link->stream_frame,
+            .body = { &op->job.source, blocks_pack },
+            .length = access_payload(access),
+            .sent = on_sent,
+        };
+        if (!outbox_try(peer, &op->out)) {
+            outbox_queue(peer, &op->out);
+            return;
+        }
+    }
+    on_sent(peer, &op->out, SKUA_OK);
+}
+
+/* The operation that an answer is for, or NULL if the peer is now lost. */
+static struct operation *answered(skua_epaddr *peer)
+{
+    struct rma_peer *rma = peer->rma;
+    struct operation *op = rma && !list_empty(&rma->answers_due)
+                               ? container_of(rma->answers_due.next, struct operation, turn_link)
+                               : NULL;
+    if (op && op->sent)
+        return op;
+    peer_sent_garbage(peer, "an answer to nothing");
+    return NULL;
+}
+
+void operation_on_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size)
+{
+    struct operation *op = answered(peer);
+    size -= sizeof *frame;
+    if (op && size != access_result(&op->job.access)) {
+        peer_sent_garbage(peer, "an answer of the wrong length");
+    } else if (op) {
+        blocks_unpack(&op->job.result, 0, frame + 1, size);
+        succeed(op);
+    }
+}
+
+static bool is_refusal(skua_epaddr *peer, uint32_t verdict)
+{
+    if (verdict > ALLOWED && verdict < VERDICTS)
+        return true;
+    peer_sent_garbage(peer, "an unknown verdict");
+    return false;
+}
+
+static void store_answer(const struct inbound *inbound, const void *bytes, size_t size)
+{
+    struct operation *op = inbound->target;
+    if (size && inbound->offset + size == inbound->length)
+        op->verdict = ((const uint8_t *)bytes)[--size];
+    blocks_unpack(&op->job.result, inbound->offset, bytes, size);
+}
+
+static void finish_answer(skua_epaddr *peer, const struct inbound *inbound, skua_err err)
+{
+    struct operation *op = inbound->target;
+    if (!err && !op->verdict)
+        succeed(op);
+    else if (!err && is_refusal(peer, op->verdict))
+        finish(op, SKUA_ERR_ACCESS, refusal(op->job.access.key, op->verdict));
+}
+
+void operation_on_long_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size)
+{
+    static const struct inbound_ops answer = { store_answer, finish_answer };
+    struct operation *op = answered(peer);
+    if (op)
+        inbound_start(
+            peer, &(struct inbound){ &answer, op, .length = access_result(&op->job.access) + 1 },
+            frame + 1, size - sizeof *frame);
+}
+
+void operation_on_refusal(skua_epaddr *peer, const struct frame_transfer *frame)
+{
+    const struct frame_transfer said = *frame;
+    if (!is_refusal(peer, said.head.value))
+        return;
+    skua_tag cause = refusal(said.id, said.head.value);
+    struct operation *op = said.head.flags & ACCESS_WANTS_ANSWER ? answered(peer) : NULL;
+    if (op)
+        finish(op, SKUA_ERR_ACCESS, cause);
+    else if (peer->rma && !peer->error)
+        note_failure(peer->rma, SKUA_ERR_ACCESS, cause);
+}
+
+/* ---- By the transport's reads and writes ---- */
+
+/* After a failure, frames either do it all again or bring the reason. */
+static void on_moved(struct ptl_op *ptl_op, bool succeeded)
+{
+    struct operation *op = container_of(ptl_op, struct operation, ptl_op);
+    struct frame_access *access = &op->job.access;
+    op->failed |= !succeeded;
+    if (--op->in_flight)
+        return;
+    if (!op->failed) {
+        op->rma->peer->port->counters[access->opcode == OP_PUT ? BYTES_WRITTEN : BYTES_READ] +=
+            access->length * access->blocks;
+        if (!(access->flags & ACCESS_SIGNALS)) {
+            succeed(op);
+            return;
+        }
+        access->length = 0;
+    }
+    go_in_frames(op);
+}
+
+static void go_by_transport(struct operation *op, const struct view *view)
+{
+    struct ptl_link *link = op->rma->peer->link;
+    const struct frame_access *access = &op->job.access;
+    bool is_put = access->opcode == OP_PUT;
+    const struct blocks *local = is_put ? &op->job.source : &op->job.result;
+    op->ptl_op.done = on_moved;
+    op->failed = false;
+    op->in_flight = access->blocks + 1;
+    for (size_t i = 0; i < access->blocks; i++) {
+        const struct ptl_span span = { block_at(local, i), access->length, &view->granted,
+                                       access->offset + i * (uint64_t)access->stride };
+        (is_put ? link->ops->write : link->ops->read)(link, &span, &op->ptl_op);
+    }
+    on_moved(&op->ptl_op, true);
+}
+
+/* ---- By loads and stores ---- */
+
+static void go_directly(const struct job *job, const struct view *view, const struct view *signal)
+{
+    const struct frame_access *access = &job->access;
+    const struct blocks remote = access_blocks(&view->bounds, access);
+    if (access->opcode == OP_ATOMIC)
+        atomic_apply_all(remote.base, access->type, access->op, access->length, job->source.base,
+                         job->result.base);
+    else if (access->opcode == OP_PUT)
+        blocks_copy(&remote, &job->source, access->blocks);
+    else
+        blocks_copy(&job->result, &remote, access->blocks);
+    if (signal)
+        access_raise_signal(&signal->bounds, access);
+}
+
+/* ---- Choosing ---- */
+
+struct way {
+    enum { IN_FRAMES, AFTER_ASKING, DIRECTLY, BY_TRANSPORT } kind;
+    struct view *view, *signal;
+};
+
+static bool suits_transport(const struct frame_access *access)
+{
+    return access->opcode != OP_ATOMIC && access->length &&
+           (access->blocks == 1 || access->length >= LEAST_GRANTED_BLOCK) &&
+           (!(access->flags & ACCESS_SIGNALS) ||
+            access->length * access->blocks >= LEAST_GRANTED_BEFORE_SIGNAL);
+}
+
+static struct way choose_way(struct rma_peer *rma, const struct frame_access *access)
+{
+    struct view *view = access->opcode == OP_SYNC ? NULL : view_get(rma, access->key);
+    bool signals = access->flags & ACCESS_SIGNALS;
+    if (!view || view->state == VIEW_FRAMES)
+        return (struct way){ .kind = IN_FRAMES };
+    if (view->state == VIEW_ASKED)
+        return (struct way){ AFTER_ASKING, view, NULL };
+    struct view *signal = signals ? view_get(rma, access->signal_key) : NULL;
+    if (signal && signal->state == VIEW_ASKED)
+        return (struct way){ AFTER_ASKING, signal, NULL };
+
+    if (judge_access(&view->bounds, access) ||
+        (signals && (!signal || judge_signal(&signal->bounds, access))))
+        return (struct way){ .kind = IN_FRAMES };
+    if (view_is_open(view) && (!signal || view_is_open(signal)))
+        return (struct way){ DIRECTLY, view, signal };
+    bool granted = view->state == VIEW_GRANTED && suits_transport(access);
+    return (struct way){ granted ? BY_TRANSPORT : IN_FRAMES, view, NULL };
+}
+
+static void go(struct operation *op, struct way way)
+{
+    switch (way.kind) {
+    case IN_FRAMES:
+        go_in_frames(op);
+        break;
+    case AFTER_ASKING:
+        list_append(&way.view->waiting, &op->turn_link);
+        break;
+    case DIRECTLY:
+        go_directly(&op->job, way.view, way.signal);
+        succeed(op);
+        break;
+    case BY_TRANSPORT:
+        go_by_transport(op, way.view);
+        break;
+    }
+}
+
+void operations_resume(struct list *waiting, bool in_frames)
+{
+    list_each (link, waiting) {
+        struct operation *op = container_of(link, struct operation, turn_link);
+        list_detach(link);
+        go(op,
+           in_frames ? (struct way){ .kind = IN_FRAMES } : choose_way(op->rma, &op->job.access));
+    }
+}
+
+/* ---- Starting ---- */
+
+static struct request *start_request(skua_epaddr *peer, const struct job *job, skua_req *req,
+                                     skua_done *done)
+{
+    if (!req)
+        return NULL;
+    size_t length = job->access.length * job->access.blocks;
+    struct request *request = request_start(req, REQUEST_MOVING, done);
+    status_set(&request->status, peer, (skua_tag){ 0 }, length, length);
+    return request;
+}
+
+static void set_up(struct operation *op, struct rma_peer *rma, const struct job *job)
+{
+    op->rma = rma;
+    op->serial = ++rma->peer->ep->rma.serial;
+    op->job = *job;
+    list_init(&op->turn_link);
+    list_append(&rma->live, &op->live_link);
+    rma->live_count++;
+    note_unflushed(rma);
+
+    size_t payload = access_payload(&job->access);
+    if (payload > sizeof op->copy)
+        return;
+    blocks_pack(&op->job.source, 0, op->copy, payload);
+    op->job.source.base = op->copy;
+    op->job.source.stride = (ptrdiff_t)job->source.length;
+    if (rma->live_count <= MOST_LIVE)
+        release_source(op);
+}
+
+/* Does a job at once, if nothing about it need be remembered. */
+static bool do_at_once(struct rma_peer *rma, const struct job *job, struct way way,
+                       bool wants_answer)
+{
+    if (way.kind == DIRECTLY) {
+        go_directly(job, way.view, way.signal);
+        return true;
+    }
+    if (way.kind != IN_FRAMES || wants_answer || !post(rma, job))
+        return false;
+    rma->unconfirmed = true;
+    note_unflushed(rma);
+    return true;
+}
+
+skua_err operation_start(skua_epaddr *peer, const struct job *job, skua_req *req, skua_done *done,
+                         enum ending ending)
+{
+    skua_ep *ep = peer->ep;
+    if (unlikely(peer->error))
+        return peer_failure(peer, peer->error);
+    struct rma_peer *rma = rma_peer_of(peer);
+    if (unlikely(!rma))
+        return SKUA_ERR_MEMORY;
+    struct way way = choose_way(rma, &job->access);
+    bool wants_answer = (req && ending == WHEN_COMPLETE) || job->access.flags & ACCESS_FETCHES ||
+                        job->access.opcode == OP_SYNC;
+    if (do_at_once(rma, job, way, wants_answer)) {
+        if (req)
+            request_complete(ep, start_request(peer, job, req, done), SKUA_OK);
+        return SKUA_OK;
+    }
+    struct operation *op = pool_get(&ep->rma.operation_pool);
+    if (unlikely(!op))
+        return fail(SKUA_ERR_MEMORY, "no memory for a one-sided operation");
+    op->request = start_request(peer, job, req, done);
+    op->ending = ending;
+    set_up(op, rma, job);
+    go(op, way);
+    return SKUA_OK;
+}

@@ -1,0 +1,137 @@
+/* One-sided operations, as the rest of the engine sees them.
+ *
+ * A region is memory that this endpoint has opened to peers (region.c). Where a link can do better
+ * than frames, a peer asks once for a view of it (view.c). An operation (operation.c) then goes by
+ * loads and stores, by the transport's reads and writes, or in frames to the target (target.c).
+ *
+ * Only the target refuses. What a view does not allow goes in frames, as the view may be stale. */
+#ifndef PSM_RMA_H
+#define PSM_RMA_H
+
+#include "psm/access.h"
+#include "psm/request.h"
+
+/* The first field of a region or a view is its key. */
+struct skua_mem {
+    uint64_t key;
+    struct bounds bounds;
+    struct ptl_region ptl;
+    skua_mem_opts opts;
+    struct heap *heap; /* NULL if it was registered. */
+    _Atomic uint64_t writes, reads;
+    skua_ep *ep;
+    struct list link;
+    struct list viewers;
+};
+
+enum view_state {
+    VIEW_ASKED,
+    VIEW_FRAMES,  /* It is no help. */
+    VIEW_GRANTED, /* The transport reads and writes the memory. */
+    VIEW_MAPPED,  /* bounds.base is an address of ours. */
+};
+
+struct view {
+    uint64_t key;
+    struct bounds bounds;
+    const _Atomic uint32_t *open; /* Reads 0 unless loads and stores may reach the memory. */
+    enum view_state state;
+    struct ptl_key granted;
+    size_t mapping_size;
+    struct list link;
+    struct list waiting; /* Operations, until the answer comes. */
+    nsec_t give_up;
+};
+
+/* What a peer needs once either side goes one-sided. */
+struct rma_peer {
+    struct keys views;
+    struct list all_views; /* Also those of links that are lost, as their pointers stay valid. */
+    skua_epaddr *peer;
+    struct list live;        /* Operations, the oldest first. */
+    struct list answers_due; /* Those in frames, in the order sent. */
+    size_t live_count;
+    bool unconfirmed;    /* Frames have gone that ask for no answer, and none since that does. */
+    skua_status failure; /* For the next flush. */
+    struct list unflushed_link;
+    /* As a target. */
+    struct list viewed;
+    struct frame_access arriving;
+    enum verdict verdict;
+    char split_operand[sizeof(uint64_t)];
+};
+
+/* rma_peer.c */
+/* Explains and returns NULL on failure. */
+COLD struct rma_peer *rma_peer_new(skua_epaddr *peer);
+/* The link is gone. */
+void rma_peer_fail(skua_epaddr *peer);
+void rma_peer_free(skua_epaddr *peer);
+
+static inline struct rma_peer *rma_peer_of(skua_epaddr *peer)
+{
+    return likely(peer->rma) ? peer->rma : rma_peer_new(peer);
+}
+
+/* For a frame that needs the state: on failure the peer is lost. */
+static inline struct rma_peer *rma_peer_for_frame(skua_epaddr *peer)
+{
+    struct rma_peer *rma = rma_peer_of(peer);
+    if (unlikely(!rma))
+        peer_condemn(peer, SKUA_ERR_MEMORY);
+    return rma;
+}
+
+/* region.c */
+void region_on_lookup(skua_epaddr *peer, uint64_t key);
+void regions_forget_viewer(struct rma_peer *rma);
+void regions_free(skua_ep *ep);
+
+/* Whether every access must come in frames. */
+static inline bool region_is_watched(const skua_mem *mem)
+{
+    return mem->opts.covers || mem->opts.flags & SKUA_MEM_COUNTED;
+}
+
+/* view.c */
+/* Asks for it if need be. NULL if frames are the only way. */
+struct view *view_get(struct rma_peer *rma, uint64_t key);
+void view_on_answer(skua_epaddr *peer, const struct frame_view *frame);
+void view_on_revoke(skua_epaddr *peer, uint64_t key);
+/* No operation waits on them. */
+void views_close(struct rma_peer *rma);
+void views_free(struct rma_peer *rma);
+
+INLINE bool view_is_open(const struct view *view)
+{
+    /* A racing access touches only pages that the owner has given up. */
+    return atomic_load_explicit(view->open, memory_order_relaxed);
+}
+
+/* target.c */
+void target_on_access(skua_epaddr *peer, enum opcode opcode, const void *frame, size_t size);
+
+/* operation.c */
+/* An access, and the memory at our end of it. */
+struct job {
+    struct frame_access access;
+    struct blocks source, result;
+};
+
+/* When a request completes. */
+enum ending { WHEN_COMPLETE, WHEN_SOURCE_IS_FREE };
+
+extern const size_t operation_size;
+/* req may be NULL. */
+skua_err operation_start(skua_epaddr *peer, const struct job *job, skua_req *req, skua_done *done,
+                         enum ending ending);
+/* Moves the operations that waited for a view. With none, they go in frames. */
+void operations_resume(struct list *waiting, bool in_frames);
+/* Whether those up to this serial number are complete. */
+bool operations_are_past(const struct rma_peer *rma, uint64_t serial);
+void operations_fail(struct rma_peer *rma, skua_err err);
+void operation_on_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size);
+void operation_on_long_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size);
+void operation_on_refusal(skua_epaddr *peer, const struct frame_transfer *frame);
+
+#endif

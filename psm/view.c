@@ -1,0 +1,172 @@
+/* What this endpoint knows of a peer's region. The owner says when that no longer holds. */
+#include "base/cancel.h"
+#include "base/memfd.h"
+#include "psm/heap.h"
+#include "psm/rma.h"
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* After this, memory that cannot be passed is reached in frames. */
+#define MOST_ASKING (5 * SEC)
+
+static const _Atomic uint32_t always_open = true, never_open = false;
+
+static bool is_self(const skua_epaddr *peer)
+{
+    return peer->epid == peer->ep->addr.epid;
+}
+
+static void ask(skua_epaddr *peer, uint64_t key)
+{
+    outbox_post(peer, &(struct frame_transfer){ { .opcode = OP_LOOKUP }, key },
+                sizeof(struct frame_transfer));
+}
+
+static COLD struct view *view_new(struct rma_peer *rma, uint64_t key)
+{
+    skua_epaddr *peer = rma->peer;
+    const skua_mem *own = is_self(peer) ? keys_find(&peer->ep->rma.regions, key) : NULL;
+    struct view *view = own || !is_self(peer) ? malloc(sizeof *view) : NULL;
+    if (!view)
+        return NULL;
+    *view = (struct view){ .key = key, .open = &never_open };
+    if (!keys_add(&rma->views, &view->key)) {
+        free(view);
+        return NULL;
+    }
+    list_init(&view->waiting);
+    list_append(&rma->all_views, &view->link);
+    if (own && region_is_watched(own)) {
+        view->state = VIEW_FRAMES;
+    } else if (own) {
+        view->bounds = own->bounds;
+        view->open = &always_open;
+        view->state = VIEW_MAPPED;
+    } else {
+        ask(peer, key);
+    }
+    return view;
+}
+
+struct view *view_get(struct rma_peer *rma, uint64_t key)
+{
+    if (!rma->peer->link->ops->grant && !is_self(rma->peer))
+        return NULL;
+    struct view *view = keys_find(&rma->views, key);
+    return likely(view) ? view : view_new(rma, key);
+}
+
+static void view_free(struct view *view)
+{
+    if (view->mapping_size)
+        munmap((void *)view->bounds.base, view->mapping_size);
+    list_remove(&view->link);
+    free(view);
+}
+
+static void map(struct view *view, struct ptl_link *link, size_t fd_offset)
+{
+    int cancel = cancel_off();
+    int fd = link->ops->map(link, &view->granted);
+    size_t size = heap_word_offset(view->bounds.size), whole = heap_extent(view->bounds.size);
+    char *base =
+        fd >= 0 && view->bounds.size <= PTRDIFF_MAX ? memfd_map_part(fd, fd_offset, whole) : NULL;
+    close_fd(&fd);
+    cancel_restore(cancel);
+    if (!base)
+        return;
+    view->bounds.base = (uintptr_t)base;
+    view->mapping_size = whole;
+    view->open = (const _Atomic uint32_t *)(base + size);
+    view->state = VIEW_MAPPED;
+}
+
+static bool is_worth_asking_again(struct view *view)
+{
+    nsec_t now = clock_now();
+    if (!view->give_up)
+        view->give_up = now + MOST_ASKING;
+    return now < view->give_up;
+}
+
+void view_on_answer(skua_epaddr *peer, const struct frame_view *frame)
+{
+    const struct frame_view answer = *frame;
+    struct view *view = peer->rma ? keys_find(&peer->rma->views, answer.key) : NULL;
+    if (!view || view->state != VIEW_ASKED) {
+        peer_sent_garbage(peer, "a view that was not asked for");
+        return;
+    }
+    if (answer.head.flags & VIEW_ASK_AGAIN && is_worth_asking_again(view)) {
+        ask(peer, answer.key);
+        return;
+    }
+    if (answer.head.flags & VIEW_UNKNOWN) {
+        /* An operation that started after our question may yet find the key. */
+        keys_remove(&peer->rma->views, &view->key);
+        operations_resume(&view->waiting, true);
+        view_free(view);
+        return;
+    }
+    const struct ptl_ops *ops = peer->link->ops;
+    view->bounds = (struct bounds){ .size = answer.size, .rights = answer.head.value };
+    view->granted = answer.granted;
+    view->state = VIEW_FRAMES;
+    if (answer.head.flags & VIEW_HAS_KEY && ops->map)
+        map(view, peer->link, answer.fd_offset);
+    else if (answer.head.flags & VIEW_HAS_KEY && ops->read && ops->write)
+        view->state = VIEW_GRANTED;
+    operations_resume(&view->waiting, false);
+}
+
+void view_on_revoke(skua_epaddr *peer, uint64_t key)
+{
+    struct view *view = peer->rma ? keys_find(&peer->rma->views, key) : NULL;
+    if (view && view->state != VIEW_ASKED) {
+        keys_remove(&peer->rma->views, &view->key);
+        view_free(view);
+    }
+}
+
+static void keep(UNUSED void *view)
+{
+}
+
+void views_close(struct rma_peer *rma)
+{
+    tdestroy(rma->views.tree, keep);
+    rma->views = (struct keys){ 0 };
+    list_each (link, &rma->all_views) {
+        struct view *view = container_of(link, struct view, link);
+        if (!view->mapping_size)
+            view_free(view);
+    }
+}
+
+void views_free(struct rma_peer *rma)
+{
+    list_each (link, &rma->all_views)
+        view_free(container_of(link, struct view, link));
+}
+
+skua_err skua_mem_pointer(const skua_remote *at, void **pointer)
+{
+    skua_epaddr *peer = at->peer;
+    skua_ep *ep = peer->ep;
+    *pointer = NULL;
+    ep_enter(ep);
+    bool may_map = peer->error || peer->link->ops->map || is_self(peer);
+    const struct view *view = peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
+    bool is_known = view && view->state == VIEW_FRAMES;
+    peer->references++;
+    ep_leave(ep);
+    /* A get of nothing waits for the view, and has the key and the offset judged. */
+    skua_err err = may_map && !is_known ? skua_get(&(skua_rma){ .at = *at }) : SKUA_OK;
+    ep_enter(ep);
+    view = !err && peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
+    if (view && view_is_open(view))
+        *pointer = (void *)(view->bounds.base + at->offset);
+    peer_unref(peer);
+    ep_leave(ep);
+    return err;
+}
