@@ -1,9 +1,8 @@
 #include "psm/helper.h"
 
 #include "base/cancel.h"
+#include "base/thread.h"
 #include "psm/endpoint.h"
-#include <errno.h>
-#include <signal.h>
 
 /* Each look interrupts a core, so they grow rarer while the application keeps polling. */
 #define FIRST_LOOK MSEC
@@ -129,25 +128,12 @@ static bool make_alarms(skua_ep *ep)
     return made;
 }
 
-static bool start_thread(skua_ep *ep)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&ep->helper.thread, NULL, run, ep);
-    bool started = !errno;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_setname_np(ep->helper.thread, "skua-helper");
-    return started;
-}
-
 static COLD void start(skua_ep *ep)
 {
     struct helper *helper = &ep->helper;
     int cancel = cancel_off();
     helper->state = HELPER_WATCHING;
-    if (!make_alarms(ep) || !start_thread(ep)) {
+    if (!make_alarms(ep) || !thread_spawn(&helper->thread, "skua-helper", run, ep)) {
         log_line("cannot start the helper thread, so messages move only during calls: %m");
         alarm_fini(&helper->timer);
         alarm_fini(&helper->any);
