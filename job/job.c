@@ -2,69 +2,94 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
-#include "job/pmi_client.h"
+#include "job/launcher.h"
+#include "job/pmi_wire.h"
+#include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* Another thread may read the end of the barrier from under the one that sleeps on it. */
 enum { BARRIER_RECHECK_MSEC = 100 };
 
-/* The endpoint's lock guards pmi and barrier_taken, since handlers hold it when they call us. */
+/* The endpoint's lock guards the launcher and barrier_taken, since handlers hold it when they call
+ * us. */
 struct skua_job {
     skua_ep *ep;
-    int rank, size;
-    bool launched; /* Otherwise pmi is not used. */
+    const struct launcher *launcher; /* NULL for a process that was started alone. */
+    struct membership membership;
     bool barrier_taken;
-    struct pmi_client pmi;
     skua_epaddr *_Atomic *peers;
 };
 
 static atomic_bool launcher_taken;
 
-/* Running as many jobs of one would give wrong results without a word. */
-static skua_err refuse_other_launchers(void)
+static bool pmi_socket_is_open(void)
 {
-    static const char *const signs[] = { "PMIX_RANK", "PMI_PORT" };
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (getenv(signs[i]))
-            return fail(SKUA_ERR_ARGUMENT,
-                        "this launcher sets %s but not PMI_FD; start the program with mpspawn",
-                        signs[i]);
+    int fd;
+    struct stat status;
+    return pmi_number(getenv("PMI_FD"), 0, INT_MAX, &fd) && fstat(fd, &status) == 0 &&
+           S_ISSOCK(status.st_mode);
+}
+
+/* One launcher may run under another, whose variables linger. mpirun closes the other's socket. */
+static const struct launcher *find_launcher(void)
+{
+    if (getenv("PMIX_RANK") && !pmi_socket_is_open())
+        return &pmix_launcher;
+    return getenv("PMI_FD") ? &pmi_launcher : NULL;
+}
+
+/* Running as many jobs of one would give wrong results without a word. */
+static skua_err expect_to_be_alone(void)
+{
+    if (getenv("PMI_PORT"))
+        return fail(SKUA_ERR_ARGUMENT,
+                    "this launcher sets PMI_PORT but not PMI_FD; start the program with mpspawn");
+    int tasks;
+    /* In the shell of srun --pty, a program is started by hand. */
+    if (pmi_number(getenv("SLURM_STEP_NUM_TASKS"), 2, INT_MAX, &tasks) && !getenv("SLURM_PTY_PORT"))
+        return fail(SKUA_ERR_ARGUMENT,
+                    "srun gave its %d tasks no way to meet; add --mpi=pmix or --mpi=pmi2", tasks);
     return SKUA_OK;
 }
 
 static skua_err meet_launcher(skua_job *job)
 {
-    if (!pmi_offered())
-        return refuse_other_launchers();
+    const struct launcher *launcher = find_launcher();
+    if (!launcher)
+        return expect_to_be_alone();
     if (atomic_exchange(&launcher_taken, true))
         return fail(SKUA_ERR_CONTEXT, "this process has joined its job before");
-    job->launched = true;
-    skua_err err = pmi_init(&job->pmi);
-    job->rank = job->pmi.rank;
-    job->size = job->pmi.size;
-    return err;
+    job->launcher = launcher;
+    return launcher->join(&job->membership);
 }
 
 static skua_err open_endpoint(skua_job *job, const skua_ep_opts *given)
 {
-    job->peers = calloc((size_t)job->size, sizeof *job->peers);
+    job->peers = calloc((size_t)job->membership.size, sizeof *job->peers);
     if (!job->peers)
-        return fail(SKUA_ERR_MEMORY, "no memory for a job of %d ranks", job->size);
+        return fail(SKUA_ERR_MEMORY, "no memory for a job of %d ranks", job->membership.size);
     skua_ep_opts opts = given ? *given : (skua_ep_opts){ 0 };
     opts.size = sizeof opts;
-    opts.one_host |= !job->launched || job->pmi.one_host;
+    opts.one_host |= job->membership.one_host;
     return skua_ep_open(&opts, &job->ep);
 }
 
-/* Does not poll, because the caller has had no chance to register handlers. */
+/* Does not poll the endpoint, because the caller has had no chance to register handlers. */
 static skua_err publish_address(skua_job *job)
 {
     skua_addr addr;
     skua_ep_address(job->ep, &addr);
-    skua_err err = pmi_put_address(&job->pmi, &addr);
-    return err ? err : pmi_barrier(&job->pmi);
+    skua_err err = job->launcher->put_address(&addr);
+    if (!err)
+        err = job->launcher->enter_barrier();
+    if (err)
+        return err;
+    while ((err = job->launcher->test_barrier()) == SKUA_AGAIN)
+        poll(&(struct pollfd){ .fd = job->membership.fd, .events = POLLIN }, 1, -1);
+    return err;
 }
 
 static void job_free(skua_job *job)
@@ -77,11 +102,11 @@ static void job_free(skua_job *job)
 
 static skua_err start(skua_job *job, const skua_ep_opts *opts)
 {
-    *job = (skua_job){ .size = 1 };
+    *job = (skua_job){ .membership = { .size = 1, .one_host = true } };
     skua_err err = meet_launcher(job);
     if (!err)
         err = open_endpoint(job, opts);
-    return err || !job->launched ? err : publish_address(job);
+    return err || !job->launcher ? err : publish_address(job);
 }
 
 skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
@@ -95,7 +120,7 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
     skua_err err = start(*job, opts);
     cancel_restore(cancel);
     if (err) {
-        if ((*job)->launched)
+        if ((*job)->launcher)
             launcher_taken = false;
         job_free(*job);
         *job = NULL;
@@ -105,12 +130,12 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
 
 int skua_job_rank(const skua_job *job)
 {
-    return job->rank;
+    return job->membership.rank;
 }
 
 int skua_job_size(const skua_job *job)
 {
-    return job->size;
+    return job->membership.size;
 }
 
 skua_ep *skua_job_ep(const skua_job *job)
@@ -124,10 +149,10 @@ static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
     skua_err err = SKUA_OK;
     int cancel = cancel_off();
     skua_ep_lock(job->ep);
-    if (rank == job->rank)
+    if (rank == job->membership.rank)
         skua_ep_address(job->ep, &addr);
-    else
-        err = pmi_get_address(&job->pmi, rank, &addr);
+    else if ((err = job->launcher->get_address(rank, &addr)))
+        explain("cannot get the address of rank %d: %s", rank, explanation());
     if (!err)
         err = skua_connect(job->ep, &addr, peer);
     if (!err)
@@ -139,8 +164,8 @@ static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
 
 skua_err skua_job_peer(skua_job *job, int rank, skua_epaddr **peer)
 {
-    if (rank < 0 || rank >= job->size)
-        return fail(SKUA_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank, job->size);
+    if (rank < 0 || rank >= job->membership.size)
+        return fail(SKUA_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank, job->membership.size);
     *peer = job->peers[rank];
     return *peer ? SKUA_OK : connect_rank(job, rank, peer);
 }
@@ -154,13 +179,13 @@ static skua_err enter_barrier(skua_job *job)
 {
     /* The engine knows whether this is a place where one may wait. */
     skua_err err = skua_wait(job->ep, at_once, NULL, 0);
-    if (err || !job->launched)
+    if (err || !job->launcher)
         return err;
     skua_ep_lock(job->ep);
     if (job->barrier_taken)
         err = fail(SKUA_ERR_CONTEXT, "another thread is in the job's barrier");
     else
-        err = pmi_enter_barrier(&job->pmi);
+        err = job->launcher->enter_barrier();
     job->barrier_taken |= !err;
     skua_ep_unlock(job->ep);
     return err;
@@ -169,7 +194,7 @@ static skua_err enter_barrier(skua_job *job)
 static skua_err test_barrier(skua_job *job)
 {
     skua_ep_lock(job->ep);
-    skua_err err = pmi_test_barrier(&job->pmi);
+    skua_err err = job->launcher->test_barrier();
     job->barrier_taken = err == SKUA_AGAIN;
     skua_ep_unlock(job->ep);
     return err;
@@ -189,10 +214,10 @@ static skua_err progress(skua_ep *ep, int other_fd, int timeout_msec)
 static skua_err pass_barrier(skua_job *job)
 {
     skua_err err = enter_barrier(job);
-    if (err || !job->launched)
+    if (err || !job->launcher)
         return err;
     while ((err = test_barrier(job)) == SKUA_AGAIN) {
-        err = progress(job->ep, job->pmi.stream.fd, BARRIER_RECHECK_MSEC);
+        err = progress(job->ep, job->membership.fd, BARRIER_RECHECK_MSEC);
         if (err && err != SKUA_AGAIN)
             break;
     }
@@ -230,8 +255,8 @@ skua_err skua_job_leave(skua_job *job)
         err = skua_ep_close(job->ep, SKUA_FOREVER);
         job->ep = NULL;
     }
-    if (!err && job->launched)
-        err = pmi_finalize(&job->pmi);
+    if (!err && job->launcher)
+        err = job->launcher->leave();
     cancel_restore(cancel);
     job_free(job);
     return err;

@@ -1,31 +1,41 @@
-#include "job/pmi_client.h"
-
+/* A rank's end of PMI-1. */
 #include "base/error.h"
+#include "job/launcher.h"
+#include "job/pmi_wire.h"
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #define ADDRESS_KEY "skua-address-%d"
 
 static const char hex_digits[] = "0123456789abcdef";
 
-static void sleep_until_readable(const struct pmi_client *pmi)
+static struct pmi_client {
+    struct pmi_stream stream;
+    int rank;
+    bool in_barrier;
+    char store[PMI_NAME_SIZE]; /* The launcher's name for the job's keys and values. */
+} pmi;
+
+static bool readable_within(int msec)
 {
-    poll(&(struct pollfd){ .fd = pmi->stream.fd, .events = POLLIN }, 1, -1);
+    return poll(&(struct pollfd){ .fd = pmi.stream.fd, .events = POLLIN }, 1, msec) > 0;
 }
 
 /* The end of a barrier may overtake the answer to a later request, so it is noted in passing. */
-static skua_err receive(struct pmi_client *pmi, const char *expected, struct pmi_line *line)
+static skua_err receive(const char *expected, struct pmi_line *line)
 {
-    skua_err err = pmi_receive(&pmi->stream, line);
+    skua_err err = pmi_receive(&pmi.stream, line);
     if (err)
         return err;
     const char *command = pmi_field(line, "cmd");
-    if (pmi->in_barrier && strcmp(command, "barrier_out") == 0) {
-        pmi->in_barrier = false;
+    if (pmi.in_barrier && strcmp(command, "barrier_out") == 0) {
+        pmi.in_barrier = false;
         return SKUA_AGAIN;
     }
     if (strcmp(command, expected) != 0)
@@ -33,18 +43,13 @@ static skua_err receive(struct pmi_client *pmi, const char *expected, struct pmi
     return SKUA_OK;
 }
 
-static bool has_whole_line(const struct pmi_client *pmi)
-{
-    return memchr(pmi->stream.input, '\n', pmi->stream.held);
-}
-
 /* SKUA_ERR_UNREACHABLE: the launcher refused the request. */
-static skua_err await(struct pmi_client *pmi, const char *expected, struct pmi_line *answer)
+static skua_err await(const char *expected, struct pmi_line *answer)
 {
     skua_err err;
-    while ((err = receive(pmi, expected, answer)) == SKUA_AGAIN)
-        if (!has_whole_line(pmi))
-            sleep_until_readable(pmi);
+    while ((err = receive(expected, answer)) == SKUA_AGAIN)
+        if (!pmi_holds_line(&pmi.stream))
+            readable_within(-1);
     if (err)
         return err;
     const char *code = pmi_field(answer, "rc");
@@ -54,22 +59,26 @@ static skua_err await(struct pmi_client *pmi, const char *expected, struct pmi_l
     return SKUA_OK;
 }
 
-static skua_err ask(struct pmi_client *pmi, const char *request, const char *expected,
-                    struct pmi_line *answer)
+static skua_err ask(const char *request, const char *expected, struct pmi_line *answer)
 {
-    skua_err err = pmi_send(&pmi->stream, "cmd=%s", request);
-    return err ? err : await(pmi, expected, answer);
+    skua_err err = pmi_send(&pmi.stream, "cmd=%s", request);
+    return err ? err : await(expected, answer);
 }
 
-static skua_err get(struct pmi_client *pmi, const char *key, struct pmi_line *answer)
+/* Slurm takes what one read returns for one request, so none may queue behind barrier_in. */
+static void let_barrier_be_read(void)
 {
-    skua_err err = pmi_send(&pmi->stream, "cmd=get kvsname=%s key=%s", pmi->store, key);
-    return err ? err : await(pmi, "get_result", answer);
+    int unread;
+    while (pmi.in_barrier && ioctl(pmi.stream.fd, SIOCOUTQ, &unread) == 0 && unread > 0 &&
+           !readable_within(1))
+        continue;
 }
 
-bool pmi_offered(void)
+static skua_err get(const char *key, struct pmi_line *answer)
 {
-    return getenv("PMI_FD");
+    let_barrier_be_read();
+    skua_err err = pmi_send(&pmi.stream, "cmd=get kvsname=%s key=%s", pmi.store, key);
+    return err ? err : await("get_result", answer);
 }
 
 static skua_err read_variable(const char *name, int least, int most, int *number)
@@ -81,44 +90,45 @@ static skua_err read_variable(const char *name, int least, int most, int *number
                 text ? text : "", least, most);
 }
 
-static skua_err read_environment(struct pmi_client *pmi)
+static skua_err read_environment(struct membership *membership)
 {
-    skua_err err = read_variable("PMI_FD", 0, INT_MAX, &pmi->stream.fd);
+    skua_err err = read_variable("PMI_FD", 0, INT_MAX, &membership->fd);
     if (!err)
-        err = read_variable("PMI_SIZE", 1, INT_MAX, &pmi->size);
+        err = read_variable("PMI_SIZE", 1, INT_MAX, &membership->size);
     if (!err)
-        err = read_variable("PMI_RANK", 0, pmi->size - 1, &pmi->rank);
+        err = read_variable("PMI_RANK", 0, membership->size - 1, &membership->rank);
     return err;
 }
 
-skua_err pmi_init(struct pmi_client *pmi)
+static skua_err join(struct membership *membership)
 {
-    *pmi = (struct pmi_client){ 0 };
     struct pmi_line answer;
-    skua_err err = read_environment(pmi);
+    skua_err err = read_environment(membership);
+    pmi = (struct pmi_client){ .stream.fd = membership->fd, .rank = membership->rank };
     if (!err)
-        err = ask(pmi, "init pmi_version=1 pmi_subversion=1", "response_to_init", &answer);
+        err = ask("init pmi_version=1 pmi_subversion=1", "response_to_init", &answer);
     if (!err)
-        err = ask(pmi, "get_my_kvsname", "my_kvsname", &answer);
+        err = ask("get_my_kvsname", "my_kvsname", &answer);
     if (err)
         return err;
-    snprintf(pmi->store, sizeof pmi->store, "%s", pmi_field(&answer, "kvsname"));
+    snprintf(pmi.store, sizeof pmi.store, "%s", pmi_field(&answer, "kvsname"));
     /* A program that this rank runs must not speak in its name. */
-    fcntl(pmi->stream.fd, F_SETFD, FD_CLOEXEC);
+    fcntl(pmi.stream.fd, F_SETFD, FD_CLOEXEC);
 
-    err = get(pmi, "PMI_process_mapping", &answer);
-    pmi->one_host = pmi->size == 1 || (!err && pmi_maps_one_host(pmi_field(&answer, "value")));
+    err = get("PMI_process_mapping", &answer);
+    membership->one_host =
+        membership->size == 1 || (!err && pmi_maps_one_host(pmi_field(&answer, "value")));
     return err == SKUA_ERR_UNREACHABLE ? SKUA_OK : err; /* The mapping is optional. */
 }
 
 /* The descriptor stays open: the environment still names it, so its number must not be reused. */
-skua_err pmi_finalize(struct pmi_client *pmi)
+static skua_err leave(void)
 {
     struct pmi_line answer;
-    return ask(pmi, "finalize", "finalize_ack", &answer);
+    return ask("finalize", "finalize_ack", &answer);
 }
 
-skua_err pmi_put_address(struct pmi_client *pmi, const skua_addr *addr)
+static skua_err put_address(const skua_addr *addr)
 {
     char text[2 * sizeof addr->bytes + 1] = "";
     for (size_t i = 0; i < sizeof addr->bytes; i++) {
@@ -126,44 +136,47 @@ skua_err pmi_put_address(struct pmi_client *pmi, const skua_addr *addr)
         text[2 * i + 1] = hex_digits[addr->bytes[i] % 16];
     }
     struct pmi_line answer;
-    skua_err err = pmi_send(&pmi->stream, "cmd=put kvsname=%s key=" ADDRESS_KEY " value=%s",
-                            pmi->store, pmi->rank, text);
-    return err ? err : await(pmi, "put_result", &answer);
+    skua_err err = pmi_send(&pmi.stream, "cmd=put kvsname=%s key=" ADDRESS_KEY " value=%s",
+                            pmi.store, pmi.rank, text);
+    return err ? err : await("put_result", &answer);
 }
 
-skua_err pmi_get_address(struct pmi_client *pmi, int rank, skua_addr *addr)
+static skua_err get_address(int rank, skua_addr *addr)
 {
     char key[PMI_KEY_SIZE];
     snprintf(key, sizeof key, ADDRESS_KEY, rank);
     struct pmi_line answer;
-    skua_err err = get(pmi, key, &answer);
+    skua_err err = get(key, &answer);
     if (err)
-        return fail(err, "cannot get the address of rank %d: %s", rank, explanation());
+        return err;
 
     const char *text = pmi_field(&answer, "value");
     if (strspn(text, hex_digits) != 2 * sizeof addr->bytes)
-        return fail(SKUA_ERR_PROTOCOL, "the launcher has a malformed address for rank %d", rank);
+        return fail(SKUA_ERR_PROTOCOL, "the launcher has a malformed address");
     for (size_t i = 0; i < sizeof addr->bytes; i++, text += 2)
         addr->bytes[i] = (unsigned char)strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
     return SKUA_OK;
 }
 
-skua_err pmi_enter_barrier(struct pmi_client *pmi)
+static skua_err enter_barrier(void)
 {
-    skua_err err = pmi_send(&pmi->stream, "cmd=barrier_in");
-    pmi->in_barrier = !err;
+    skua_err err = pmi_send(&pmi.stream, "cmd=barrier_in");
+    pmi.in_barrier = !err;
     return err;
 }
 
-skua_err pmi_test_barrier(struct pmi_client *pmi)
+static skua_err test_barrier(void)
 {
     struct pmi_line line;
-    skua_err err = pmi->in_barrier ? receive(pmi, "barrier_out", &line) : SKUA_OK;
-    return pmi->in_barrier ? err : SKUA_OK;
+    skua_err err = pmi.in_barrier ? receive("barrier_out", &line) : SKUA_OK;
+    return pmi.in_barrier ? err : SKUA_OK;
 }
 
-skua_err pmi_barrier(struct pmi_client *pmi)
-{
-    struct pmi_line answer;
-    return ask(pmi, "barrier_in", "barrier_out", &answer);
-}
+const struct launcher pmi_launcher = {
+    .join = join,
+    .leave = leave,
+    .put_address = put_address,
+    .get_address = get_address,
+    .enter_barrier = enter_barrier,
+    .test_barrier = test_barrier,
+};

@@ -50,6 +50,11 @@ skua_err pmi_receive(struct pmi_stream *stream, struct pmi_line *line)
     return SKUA_OK;
 }
 
+bool pmi_holds_line(const struct pmi_stream *stream)
+{
+    return memchr(stream->input, '\n', stream->held);
+}
+
 skua_err pmi_send(struct pmi_stream *stream, const char *format, ...)
 {
     char text[PMI_LINE_SIZE];

@@ -24,6 +24,9 @@ struct pmi_line {
 skua_err pmi_receive(struct pmi_stream *stream, struct pmi_line *line);
 skua_err pmi_send(struct pmi_stream *stream, const char *format, ...) PRINTF(2, 3);
 
+/* Whether pmi_receive has a line to return, though the socket may not be readable. */
+bool pmi_holds_line(const struct pmi_stream *stream);
+
 /* The value of a field as it was sent, escapes included, or "" if the line has none. */
 const char *pmi_field(const struct pmi_line *line, const char *name);
 

@@ -50,6 +50,16 @@ static void a_bad_environment_is_named(void **state UNUSED)
     assert_refused(skua_job_join(NULL, &job), SKUA_ERR_SYSTEM, "Bad file descriptor");
 }
 
+static void tasks_that_cannot_meet_do_not_run_apart(void **state UNUSED)
+{
+    skua_job *job;
+    setenv("SLURM_STEP_NUM_TASKS", "4", 1);
+    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_ARGUMENT, "--mpi=pmix");
+    setenv("SLURM_PTY_PORT", "1", 1);
+    assert_ok(skua_job_join(NULL, &job));
+    assert_ok(skua_job_leave(job));
+}
+
 /* Joins as rank 0 of 2, under a launcher that gives these answers and then falls silent. */
 static skua_err join_with(const char *answers, skua_job **job)
 {
@@ -90,6 +100,7 @@ int main(void)
         cmocka_unit_test_setup(alone_is_a_job_of_one, clear_environment),
         cmocka_unit_test_setup(options_reach_the_endpoint, clear_environment),
         cmocka_unit_test_setup(a_bad_environment_is_named, clear_environment),
+        cmocka_unit_test_setup(tasks_that_cannot_meet_do_not_run_apart, clear_environment),
         cmocka_unit_test_setup(a_launcher_that_fails_is_an_error, clear_environment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

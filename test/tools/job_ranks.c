@@ -1,4 +1,5 @@
-/* The job API under mpspawn. Every rank runs every test, in one job, so their order matters. */
+/* The job API under a launcher, by default mpspawn. Every rank runs every test, in one job, so
+ * their order matters. */
 #include "test/tools/unit.h"
 #include <err.h>
 #include <limits.h>
@@ -103,14 +104,14 @@ static void restart_under_mpspawn(const char *self)
     const char *build = getenv("BUILD");
     snprintf(mpspawn, sizeof mpspawn, "%s/bin/mpspawn", build ? build : "build");
     snprintf(ranks, sizeof ranks, "%d", RANKS);
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* Or the other ranks would wait for one that failed. */
     execl(mpspawn, mpspawn, "-n", ranks, self, NULL);
     err(1, "%s", mpspawn);
 }
 
 int main(int argc UNUSED, char **argv)
 {
-    if (!getenv("PMI_FD"))
+    setenv("CMOCKA_TEST_ABORT", "1", 1); /* Or the other ranks would wait for one that failed. */
+    if (!getenv("PMI_FD") && !getenv("PMIX_RANK"))
         restart_under_mpspawn(argv[0]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_process_joins_once),

@@ -27,9 +27,4 @@ test_there_is_no_fallback() {
     [[ $output != *"pml ob1"* ]] || die "it ran on ob1"
 }
 
-test_a_native_program_refuses_mpirun() {
-    expect 1 mpirun -n 2 "$BUILD/examples/ring"
-    says "start the program with mpspawn"
-}
-
 run_tests

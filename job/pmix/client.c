@@ -1,0 +1,161 @@
+/* A rank's end of PMIx. libpmix is loaded only under a launcher that speaks it. */
+#include "base/error.h"
+#include "job/launcher.h"
+#include <dlfcn.h>
+#include <pmix.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#define LIBRARY "libpmix.so.2"
+
+static const pmix_key_t address_key = "skua.address";
+static const pmix_key_t job_size_key = PMIX_JOB_SIZE, local_size_key = PMIX_LOCAL_SIZE;
+
+static struct {
+    __typeof__(PMIx_Init) *init;
+    __typeof__(PMIx_Finalize) *finalize;
+    __typeof__(PMIx_Put) *put;
+    __typeof__(PMIx_Commit) *commit;
+    __typeof__(PMIx_Get) *get;
+    __typeof__(PMIx_Fence) *fence;
+    __typeof__(PMIx_Fence_nb) *fence_nb;
+    __typeof__(PMIx_Error_string) *error_string;
+} pmix;
+
+static pmix_proc_t self;
+static int fence_fd = -1; /* Counts the fences that have ended. */
+static _Atomic pmix_status_t fence_status;
+
+static skua_err load(void)
+{
+    /* Global, because its plug-ins may expect to find its symbols. */
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
+    if (library && (pmix.init = dlsym(library, "PMIx_Init")) &&
+        (pmix.finalize = dlsym(library, "PMIx_Finalize")) &&
+        (pmix.put = dlsym(library, "PMIx_Put")) && (pmix.commit = dlsym(library, "PMIx_Commit")) &&
+        (pmix.get = dlsym(library, "PMIx_Get")) && (pmix.fence = dlsym(library, "PMIx_Fence")) &&
+        (pmix.fence_nb = dlsym(library, "PMIx_Fence_nb")) &&
+        (pmix.error_string = dlsym(library, "PMIx_Error_string")))
+        return SKUA_OK;
+    return fail(SKUA_ERR_SYSTEM,
+                "this launcher speaks PMIx, but %s; install it or add it to LD_LIBRARY_PATH",
+                dlerror());
+}
+
+static skua_err check(pmix_status_t status, const char *call)
+{
+    if (status == PMIX_SUCCESS)
+        return SKUA_OK;
+    return fail(SKUA_ERR_UNREACHABLE, "the launcher's %s failed: %s", call,
+                pmix.error_string(status));
+}
+
+/* The thread that libpmix starts must not take the program's signals. */
+static skua_err connect_to_server(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pmix_status_t status = pmix.init(&self, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return check(status, "PMIx_Init");
+}
+
+static skua_err get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pmix_value_t *value)
+{
+    pmix_proc_t owner = self;
+    owner.rank = rank;
+    pmix_value_t *found;
+    skua_err err = check(pmix.get(&owner, key, NULL, 0, &found), "PMIx_Get");
+    if (err)
+        return err;
+    *value = *found;
+    free(found);
+    if (value->type != type)
+        return fail(SKUA_ERR_PROTOCOL, "the launcher's %s has type %d", key, value->type);
+    return SKUA_OK;
+}
+
+static skua_err join(struct membership *membership)
+{
+    if (fence_fd < 0 && (fence_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return fail(SKUA_ERR_SYSTEM, "cannot make an eventfd: %m");
+    pmix_value_t size, here;
+    skua_err err = load();
+    if (!err)
+        err = connect_to_server();
+    if (!err)
+        err = get(PMIX_RANK_WILDCARD, job_size_key, PMIX_UINT32, &size);
+    if (err)
+        return err;
+    *membership = (struct membership){
+        .rank = (int)self.rank,
+        .size = (int)size.data.uint32,
+        .one_host = get(PMIX_RANK_WILDCARD, local_size_key, PMIX_UINT32, &here) == SKUA_OK &&
+                    here.data.uint32 == size.data.uint32,
+        .fd = fence_fd,
+    };
+    return SKUA_OK;
+}
+
+/* A host's server goes with its last rank, and a handler elsewhere may yet want an address. */
+static skua_err leave(void)
+{
+    skua_err err = check(pmix.fence(NULL, 0, NULL, 0), "PMIx_Fence");
+    return err ? err : check(pmix.finalize(NULL, 0), "PMIx_Finalize");
+}
+
+static skua_err put_address(const skua_addr *addr)
+{
+    pmix_value_t value = { .type = PMIX_BYTE_OBJECT,
+                           .data.bo = { .bytes = (char *)addr->bytes, .size = sizeof *addr } };
+    skua_err err = check(pmix.put(PMIX_GLOBAL, address_key, &value), "PMIx_Put");
+    return err ? err : check(pmix.commit(), "PMIx_Commit");
+}
+
+static skua_err get_address(int rank, skua_addr *addr)
+{
+    pmix_value_t value;
+    skua_err err = get((pmix_rank_t)rank, address_key, PMIX_BYTE_OBJECT, &value);
+    if (err)
+        return err;
+    if (value.data.bo.size == sizeof *addr)
+        memcpy(addr, value.data.bo.bytes, sizeof *addr);
+    else
+        err = fail(SKUA_ERR_PROTOCOL, "the launcher has a malformed address");
+    free(value.data.bo.bytes);
+    return err;
+}
+
+/* Runs in libpmix's thread. */
+static void on_fence(pmix_status_t status, void *context UNUSED)
+{
+    fence_status = status;
+    eventfd_write(fence_fd, 1);
+}
+
+/* The fence collects no data, so an address travels only when somebody asks for it. */
+static skua_err enter_barrier(void)
+{
+    pmix_status_t status = pmix.fence_nb(NULL, 0, NULL, 0, on_fence, NULL);
+    if (status != PMIX_OPERATION_SUCCEEDED)
+        return check(status, "PMIx_Fence_nb");
+    on_fence(PMIX_SUCCESS, NULL);
+    return SKUA_OK;
+}
+
+static skua_err test_barrier(void)
+{
+    eventfd_t ended;
+    return eventfd_read(fence_fd, &ended) == 0 ? check(fence_status, "PMIx_Fence_nb") : SKUA_AGAIN;
+}
+
+const struct launcher pmix_launcher = {
+    .join = join,
+    .leave = leave,
+    .put_address = put_address,
+    .get_address = get_address,
+    .enter_barrier = enter_barrier,
+    .test_barrier = test_barrier,
+};
