@@ -165,7 +165,8 @@ static COLD skua_err connect_rank(skua_job *job, int rank, skua_epaddr **peer)
 skua_err skua_job_peer(skua_job *job, int rank, skua_epaddr **peer)
 {
     if (rank < 0 || rank >= job->membership.size)
-        return fail(SKUA_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank, job->membership.size);
+        return fail(SKUA_ERR_ARGUMENT, "there is no rank %d in a job of %d", rank,
+                    job->membership.size);
     *peer = job->peers[rank];
     return *peer ? SKUA_OK : connect_rank(job, rank, peer);
 }

@@ -1,6 +1,7 @@
 #include "mpspawn/binding.h"
 
 #include "base/error.h"
+#include "mpspawn/memory.h"
 #include "mpspawn/topology.h"
 #include <string.h>
 
@@ -15,17 +16,15 @@ static const struct unit units[] = {
     [NONE] = { "none", HWLOC_OBJ_MACHINE }, [HWTHREAD] = { "hwthread", HWLOC_OBJ_PU },
     [CORE] = { "core", HWLOC_OBJ_CORE },    { "l3", HWLOC_OBJ_L3CACHE },
     { "numa", HWLOC_OBJ_NUMANODE },         { "package", HWLOC_OBJ_PACKAGE },
+    { "socket", HWLOC_OBJ_PACKAGE },
 };
 
-bool binding_choose(struct binding *binding, const char *name)
+const struct unit *binding_unit(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (strcmp(units[i].name, name) == 0) {
-            binding->unit = &units[i];
-            return true;
-        }
-    }
-    return fail(false, "--bind-to needs hwthread, core, l3, numa, package or none, not '%s'", name);
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strcmp(units[i].name, name) == 0)
+            return &units[i];
+    return NULL;
 }
 
 static int count(const struct binding *binding, const struct unit *unit)
@@ -41,6 +40,12 @@ static const struct unit *default_unit(const struct binding *binding, int ranks)
     return &units[ranks <= count(binding, &units[HWTHREAD]) ? HWTHREAD : NONE];
 }
 
+static bool expect_some(const struct binding *binding, const char *verb, const struct unit *unit)
+{
+    return count(binding, unit) > 0 ||
+           fail(false, "cannot %s %s: this host reports none", verb, unit->name);
+}
+
 bool binding_prepare(struct binding *binding, int ranks)
 {
     if (binding->unit == &units[NONE])
@@ -49,21 +54,55 @@ bool binding_prepare(struct binding *binding, int ranks)
         return false;
     if (!binding->unit)
         binding->unit = default_unit(binding, ranks);
-    binding->places = count(binding, binding->unit);
-    if (binding->places <= 0)
-        return fail(false, "cannot bind to %s: this host reports none", binding->unit->name);
+    if (!binding->spread)
+        binding->spread = &units[NONE];
+    if (!expect_some(binding, "bind to", binding->unit) ||
+        !expect_some(binding, "map by", binding->spread))
+        return false;
+    /* To spread over units no larger than a rank's own is to take those in turn. */
+    if (count(binding, binding->spread) >= count(binding, binding->unit))
+        binding->spread = &units[NONE];
     return true;
 }
 
-/* Neighbouring ranks get neighbouring units, which are the likeliest to share a cache. */
-bool binding_apply(const struct binding *binding, int rank)
+/* Takes the first unit of each domain, then the second of each that has one, and so on, so that no
+ * unit has two ranks before all have one. With the whole host as the one domain, neighbouring
+ * ranks get neighbouring units, which are the likeliest to share a cache. */
+static hwloc_obj_t place_of(const struct binding *binding, int index)
+{
+    hwloc_topology_t topology = binding->topology;
+    hwloc_obj_type_t type = binding->unit->type;
+    int places = count(binding, binding->unit), skip = index % places;
+    for (int turn = 0; turn < places; turn++) {
+        hwloc_obj_t domain = NULL;
+        while ((domain = hwloc_get_next_obj_by_type(topology, binding->spread->type, domain))) {
+            hwloc_obj_t place =
+                hwloc_get_obj_inside_cpuset_by_type(topology, domain->cpuset, type, (unsigned)turn);
+            if (place && skip-- == 0)
+                return place;
+        }
+    }
+    return hwloc_get_obj_by_type(topology, type, (unsigned)(index % places));
+}
+
+bool binding_apply(const struct binding *binding, int index)
 {
     if (binding->unit == &units[NONE])
         return true;
-    unsigned index = (unsigned)(rank % binding->places);
-    hwloc_obj_t place = hwloc_get_obj_by_type(binding->topology, binding->unit->type, index);
+    hwloc_obj_t place = place_of(binding, index);
     if (hwloc_set_cpubind(binding->topology, place->cpuset, HWLOC_CPUBIND_THREAD) != 0)
         return fail(false, "cannot bind to %s %u: %m; try --bind-to none", binding->unit->name,
-                    index);
+                    place->logical_index);
     return true;
+}
+
+char *binding_describe(const struct binding *binding, int index)
+{
+    if (binding->unit == &units[NONE])
+        return format_text("is not bound");
+    hwloc_obj_t place = place_of(binding, index);
+    char processors[KIB];
+    hwloc_bitmap_list_snprintf(processors, sizeof processors, place->cpuset);
+    return format_text("is bound to %s %u (processors %s)", binding->unit->name,
+                       place->logical_index, processors);
 }

@@ -1,4 +1,4 @@
-/* Which processors each rank runs on. Whatever returns false has called explain. */
+/* Which processors the ranks of one host run on. Whatever returns false has called explain. */
 #ifndef MPSPAWN_BINDING_H
 #define MPSPAWN_BINDING_H
 
@@ -8,16 +8,19 @@
 /* All zero asks for the default. */
 struct binding {
     const struct unit *unit;
-    int places; /* How many of the unit there are. */
+    const struct unit *spread; /* Consecutive ranks go to different ones of these. */
     hwloc_topology_t topology;
 };
 
-/* Takes the argument of --bind-to. */
-bool binding_choose(struct binding *binding, const char *name);
+/* NULL if there is none of that name. */
+const struct unit *binding_unit(const char *name);
 
 bool binding_prepare(struct binding *binding, int ranks);
 
-/* Binds the calling process. */
-bool binding_apply(const struct binding *binding, int rank);
+/* Binds the calling process. index counts the ranks of this host. */
+bool binding_apply(const struct binding *binding, int index);
+
+/* Such as "is bound to core 1 (processors 1,9)". The caller frees it. */
+char *binding_describe(const struct binding *binding, int index);
 
 #endif

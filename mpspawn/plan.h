@@ -1,22 +1,44 @@
-/* What the user asked for, and what each rank inherits from the user. */
+/* What the user asked for. */
 #ifndef MPSPAWN_PLAN_H
 #define MPSPAWN_PLAN_H
 
-#include "mpspawn/binding.h"
-#include <signal.h>
-#include <sys/resource.h>
-
-enum { MAX_RANKS = 4096 };
+#include "base/clock.h"
+#include "mpspawn/placement.h"
 
 /* Statuses of our own, as in env and timeout. */
-enum { EXIT_LAUNCHER = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
+enum {
+    EXIT_TIMEOUT = 124,
+    EXIT_LAUNCHER = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128
+};
+
+/* How long processes have to end by themselves, once the job is over. */
+#define GRACE (3 * SEC)
 
 struct plan {
-    int size;
+    struct placement placement;
+    bool hosts_named;
     char **command;
-    struct binding binding;
-    sigset_t signal_mask;
-    struct rlimit file_limit;
+    char **variables;             /* Each NAME=VALUE of -x, then NULL. */
+    const char *directory;        /* Absolute, or NULL if ranks only inherit ours. */
+    const char *bind_to, *map_by; /* Names of units, or NULL. */
+    bool report_bindings, label, stats;
+    int timeout, connect_timeout; /* In seconds. A timeout of 0 is none. */
+    char **ssh;
+    const char *remote_mpspawn;
 };
+
+static inline struct timespec time_until(nsec_t deadline)
+{
+    return to_timespec(deadline - earlier(deadline, clock_now()));
+}
+
+/* Otherwise the ranks write to our own output, and see a terminal if it is one. */
+static inline bool plan_relays_output(const struct plan *plan)
+{
+    return plan->hosts_named || plan->label || plan->stats;
+}
 
 #endif

@@ -1,14 +1,12 @@
 #include "mpspawn/pmi_server.h"
 
 #include "base/error.h"
-#include "base/memfd.h"
-#include "mpspawn/plan.h"
+#include "job/pmi_wire.h"
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 struct request {
@@ -17,7 +15,22 @@ struct request {
     struct pmi_line line;
 };
 
-#define answer(request, ...) pmi_send(&(request)->client->stream, __VA_ARGS__)
+static void tell(const struct client *client, const char *line)
+{
+    struct message message = { .kind = MESSAGE_ANSWER, .rank = client->rank };
+    channel_send_text(client->channel, message, line);
+}
+
+static PRINTF(2, 3) skua_err answer(struct request *request, const char *format, ...)
+{
+    char line[PMI_LINE_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    tell(request->client, line);
+    return SKUA_OK;
+}
 
 static skua_err refuse(struct request *request, const char *command, const char *reason)
 {
@@ -62,8 +75,7 @@ static skua_err keep(struct request *request, const char *command, struct store 
         return refuse(request, command, "missing_field");
     if (strlen(value) >= PMI_VALUE_SIZE)
         return refuse(request, command, "value_too_long");
-    if (!store_put(store, key, value))
-        return refuse(request, command, "out_of_memory");
+    store_put(store, key, value);
     return answer(request, "cmd=%s rc=0", command);
 }
 
@@ -127,10 +139,9 @@ static skua_err on_barrier_in(struct request *request)
     if (++server->in_barrier < server->size)
         return SKUA_OK;
     server->in_barrier = 0;
-    /* A rank that cannot be told has died, and is dealt with when it is reaped. */
     for (int rank = 0; rank < server->size; rank++) {
         server->clients[rank].stage = STAGE_JOINED;
-        pmi_send(&server->clients[rank].stream, "cmd=barrier_out");
+        tell(&server->clients[rank], "cmd=barrier_out");
     }
     return SKUA_OK;
 }
@@ -184,69 +195,37 @@ static skua_err dispatch(struct request *request)
     return fail(SKUA_ERR_PROTOCOL, "'%.80s' is not supported", request->line.words);
 }
 
-static void serve_client(struct pmi_server *server, struct client *client)
+void pmi_server_serve(struct pmi_server *server, int rank, const char *words, size_t size)
 {
-    struct request request = { .server = server, .client = client };
-    skua_err err = SKUA_OK;
-    while (!err && !(err = pmi_receive(&client->stream, &request.line)))
-        err = dispatch(&request);
-    if (err == SKUA_AGAIN)
+    struct request request = { .server = server, .client = &server->clients[rank] };
+    request.line.size = min_size(size, sizeof request.line.words - 1);
+    memcpy(request.line.words, words, request.line.size);
+    if (dispatch(&request) == SKUA_OK)
         return;
-
-    epoll_ctl(server->fd, EPOLL_CTL_DEL, client->stream.fd, NULL);
-    if (err != SKUA_ERR_CLOSED) {
-        blame(server->verdict, clock_now(), client->rank, EXIT_FAILURE,
-              "made a PMI request that cannot be served: %s", explanation());
-        server->aborted = true;
-    } else if (client_in_job(client)) {
-        client->vanished = clock_now();
-    }
+    blame(server->verdict, clock_now(), rank, EXIT_FAILURE, PMI_COMPLAINT, explanation());
+    server->aborted = true;
 }
 
-void pmi_server_serve(struct pmi_server *server)
+void pmi_server_open(struct pmi_server *server, const struct placement *placement,
+                     struct channel *channels, struct verdict *verdict)
 {
-    static struct epoll_event events[MAX_RANKS];
-    int count = epoll_wait(server->fd, events, server->size, 0);
-    for (int i = 0; i < count; i++)
-        serve_client(server, events[i].data.ptr);
-}
-
-int pmi_server_connect(struct pmi_server *server, int rank)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail(-1, "cannot be given a PMI socket: %m");
-    struct client *client = &server->clients[rank];
-    client->stream.fd = ends[0];
-    struct epoll_event event = { .events = EPOLLIN, .data.ptr = client };
-    if (epoll_ctl(server->fd, EPOLL_CTL_ADD, ends[0], &event) == 0)
-        return ends[1];
-    explain("cannot have its PMI socket watched: %m");
-    close(ends[1]);
-    return -1;
-}
-
-bool pmi_server_open(struct pmi_server *server, int size, struct verdict *verdict)
-{
-    *server = (struct pmi_server){ .verdict = verdict, .fd = epoll_create1(EPOLL_CLOEXEC) };
+    *server = (struct pmi_server){ .size = placement->size, .verdict = verdict };
     snprintf(server->name, sizeof server->name, "mpspawn_%d_%ju", getpid(), (uintmax_t)clock_now());
-    char mapping[32];
-    snprintf(mapping, sizeof mapping, "(vector,(0,1,%d))", size);
-    server->clients = calloc((size_t)size, sizeof *server->clients);
-    if (server->fd < 0 || !server->clients ||
-        !store_put(&server->keys, "PMI_process_mapping", mapping))
-        return fail(false, "cannot set up the PMI server: %m");
-    server->size = size;
-    for (int rank = 0; rank < size; rank++)
-        server->clients[rank] = (struct client){ .stream.fd = -1, .rank = rank, .vanished = NEVER };
-    return true;
+    /* Without a mapping, MPICH has its ranks compare host names. */
+    char mapping[PMI_VALUE_SIZE];
+    if (placement_describe(placement, mapping, sizeof mapping))
+        store_put(&server->keys, "PMI_process_mapping", mapping);
+    server->clients = must(calloc((size_t)server->size, sizeof *server->clients));
+    for (int rank = 0; rank < server->size; rank++)
+        server->clients[rank] = (struct client){
+            .channel = &channels[placement->host_of[rank]],
+            .rank = rank,
+            .vanished = NEVER,
+        };
 }
 
 void pmi_server_close(struct pmi_server *server)
 {
-    for (int rank = 0; rank < server->size; rank++)
-        close_fd(&server->clients[rank].stream.fd);
-    close_fd(&server->fd);
     store_clear(&server->keys);
     store_clear(&server->services);
     free(server->clients);

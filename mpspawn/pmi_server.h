@@ -1,15 +1,18 @@
-/* The launcher's end of PMI-1.1. */
+/* The launcher's end of PMI-1.1. It does no I/O. */
 #ifndef MPSPAWN_PMI_SERVER_H
 #define MPSPAWN_PMI_SERVER_H
 
-#include "job/pmi_wire.h"
+#include "mpspawn/channel.h"
+#include "mpspawn/placement.h"
 #include "mpspawn/store.h"
 #include "mpspawn/verdict.h"
+
+#define PMI_COMPLAINT "made a PMI request that cannot be served: %s"
 
 enum stage { STAGE_SILENT, STAGE_JOINED, STAGE_IN_BARRIER, STAGE_FINALIZED };
 
 struct client {
-    struct pmi_stream stream;
+    struct channel *channel; /* To its host. */
     int rank;
     enum stage stage;
     nsec_t vanished; /* When it hung up between init and finalize, or NEVER. */
@@ -22,7 +25,6 @@ static inline bool client_in_job(const struct client *client)
 
 struct pmi_server {
     char name[64];
-    int fd; /* Readable when there is something to serve. */
     int size;
     int in_barrier;
     bool aborted; /* A rank asked for the job's end, or broke the protocol; see verdict. */
@@ -31,14 +33,12 @@ struct pmi_server {
     struct store keys, services;
 };
 
-/* On failure it has called explain. Either way, the server must be closed. */
-bool pmi_server_open(struct pmi_server *server, int size, struct verdict *verdict);
+/* channels has one for each host of the placement. */
+void pmi_server_open(struct pmi_server *server, const struct placement *placement,
+                     struct channel *channels, struct verdict *verdict);
 void pmi_server_close(struct pmi_server *server);
 
-/* Returns the rank's end of a new connection, or explains and returns -1. */
-int pmi_server_connect(struct pmi_server *server, int rank);
-
-/* Answers all that the ranks have sent so far. Does not wait. */
-void pmi_server_serve(struct pmi_server *server);
+/* Takes the words of a request, as in struct pmi_line. */
+void pmi_server_serve(struct pmi_server *server, int rank, const char *words, size_t size);
 
 #endif

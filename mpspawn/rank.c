@@ -1,18 +1,62 @@
 #include "mpspawn/rank.h"
 
 #include "base/error.h"
+#include <argz.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <unistd.h>
+#include <sys/stat.h>
+
+enum { OWN_DESCRIPTORS = 32 };
 
 /* What a child that could not exec sends back. */
 struct start_failure {
     int status;
     char reason[400];
 };
+
+/* We hold a socket for each rank, and two pipes if its output is relayed. */
+static bool raise_file_limit(struct cradle *cradle)
+{
+    const struct order *order = cradle->order;
+    int needed = order->count * (order->flags & ORDER_RELAY_OUTPUT ? 3 : 1) + OWN_DESCRIPTORS;
+    getrlimit(RLIMIT_NOFILE, &cradle->file_limit);
+    rlim_t most = cradle->file_limit.rlim_max;
+    if (most < (rlim_t)needed)
+        return fail(false, "%d ranks need %d open files, but ulimit -Hn allows %ju", order->count,
+                    needed, (uintmax_t)most);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+    return true;
+}
+
+static char **split(const struct queue *strings)
+{
+    char **list = must(calloc(argz_count(strings->head, strings->length) + 1, sizeof *list));
+    argz_extract(strings->head, strings->length, list);
+    return list;
+}
+
+bool cradle_prepare(struct cradle *cradle, struct order *order)
+{
+    cradle->order = order;
+    cradle->command = split(&order->command);
+    char *entry = NULL;
+    while ((entry = argz_next(order->variables.head, order->variables.length, entry)))
+        putenv(entry);
+    umask(order->umask);
+    if (order->directory) {
+        if (chdir(order->directory) != 0)
+            return fail(false, "cannot enter %s: %m; choose a directory with --wdir",
+                        order->directory);
+        setenv("PWD", order->directory, 1);
+    }
+    cradle->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (cradle->spare_fd < 0)
+        return fail(false, "cannot open /dev/null: %m");
+    return raise_file_limit(cradle) && binding_prepare(&order->binding, order->count);
+}
 
 static void set_number(const char *name, int value)
 {
@@ -21,7 +65,7 @@ static void set_number(const char *name, int value)
     setenv(name, text, 1);
 }
 
-static void set_environment(const struct plan *plan, int rank, int pmi_fd)
+static void set_environment(const struct order *order, int index, int pmi_fd)
 {
     /* Left by a launcher that we run under. */
     static const char *const stale[] = { "PMI_PORT", "PMI_ID", "PMI_SPAWNED", "PMIX_NAMESPACE",
@@ -29,25 +73,29 @@ static void set_environment(const struct plan *plan, int rank, int pmi_fd)
     for (size_t i = 0; i < COUNT_OF(stale); i++)
         unsetenv(stale[i]);
     set_number("PMI_FD", pmi_fd);
-    set_number("PMI_RANK", rank);
-    set_number("PMI_SIZE", plan->size);
-    set_number("MPI_LOCALRANKID", rank);
-    set_number("MPI_LOCALNRANKS", plan->size);
+    set_number("PMI_RANK", order->ranks[index]);
+    set_number("PMI_SIZE", order->size);
+    set_number("MPI_LOCALRANKID", index);
+    set_number("MPI_LOCALNRANKS", order->count);
 }
 
 /* Returns only on failure. */
-static int become_rank(const struct plan *plan, int rank, int pmi_fd, int spare_fd)
+static int become_rank(const struct cradle *cradle, int index, const int fds[RANK_FDS])
 {
-    if (!binding_apply(&plan->binding, rank))
+    const struct order *order = cradle->order;
+    if (!binding_apply(&order->binding, index))
         return EXIT_LAUNCHER;
-    if (rank > 0)
-        dup2(spare_fd, STDIN_FILENO);
-    /* In a large job pmi_fd itself lies beyond the rank's file limit. */
-    dup2(pmi_fd, spare_fd);
-    set_environment(plan, rank, spare_fd);
-    setrlimit(RLIMIT_NOFILE, &plan->file_limit);
-    sigprocmask(SIG_SETMASK, &plan->signal_mask, NULL);
-    execvp(plan->command[0], plan->command);
+    if (order->ranks[index] > 0)
+        dup2(cradle->spare_fd, STDIN_FILENO);
+    for (int fd = 0; fd < RANK_PMI; fd++)
+        if (fds[fd] >= 0)
+            dup2(fds[fd], fd);
+    /* In a large job the socket itself lies beyond the rank's file limit. */
+    dup2(fds[RANK_PMI], cradle->spare_fd);
+    set_environment(order, index, cradle->spare_fd);
+    setrlimit(RLIMIT_NOFILE, &cradle->file_limit);
+    sigprocmask(SIG_SETMASK, &cradle->signal_mask, NULL);
+    execvp(cradle->command[0], cradle->command);
     return fail(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot be run: %m");
 }
 
@@ -59,7 +107,7 @@ static int await_exec(int report_fd)
     return fail(failure.status, "%s", failure.reason);
 }
 
-int rank_start(const struct plan *plan, int rank, int pmi_fd, int spare_fd, pid_t *pid)
+int rank_start(const struct cradle *cradle, int index, const int fds[RANK_FDS], pid_t *pid)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
@@ -70,7 +118,7 @@ int rank_start(const struct plan *plan, int rank, int pmi_fd, int spare_fd, pid_
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != parent)
             _exit(EXIT_LAUNCHER);
-        struct start_failure failure = { .status = become_rank(plan, rank, pmi_fd, spare_fd) };
+        struct start_failure failure = { .status = become_rank(cradle, index, fds) };
         snprintf(failure.reason, sizeof failure.reason, "%s", explanation());
         _exit(write(report[1], &failure, sizeof failure) < 0 ? EXIT_LAUNCHER : failure.status);
     }

@@ -1,7 +1,7 @@
 #include "mpspawn/store.h"
 
+#include "mpspawn/memory.h"
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,16 +17,10 @@ static char *find(const struct store *store, const char *key)
     return node ? *node : NULL;
 }
 
-bool store_put(struct store *store, const char *key, const char *value)
+void store_put(struct store *store, const char *key, const char *value)
 {
-    char *entry;
-    if (asprintf(&entry, "%s%c%s", key, '\0', value) < 0)
-        return false;
     store_remove(store, key);
-    if (tsearch(entry, &store->root, compare))
-        return true;
-    free(entry);
-    return false;
+    must(tsearch(format_text("%s%c%s", key, '\0', value), &store->root, compare));
 }
 
 const char *store_get(const struct store *store, const char *key)

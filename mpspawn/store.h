@@ -8,8 +8,8 @@ struct store {
     void *root;
 };
 
-/* Copies both strings, and replaces an earlier value. False if memory ran out. */
-bool store_put(struct store *store, const char *key, const char *value);
+/* Copies both strings, and replaces an earlier value. */
+void store_put(struct store *store, const char *key, const char *value);
 
 /* NULL if there is no such key. */
 const char *store_get(const struct store *store, const char *key);

@@ -1,105 +1,94 @@
 #include "mpspawn/supervisor.h"
 
 #include "base/error.h"
+#include "base/memfd.h"
 #include "mpspawn/descendants.h"
-#include "mpspawn/pmi_server.h"
-#include "mpspawn/rank.h"
+#include "mpspawn/relay.h"
+#include <err.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-/* How long processes have to end by themselves, once the job is over. */
-#define GRACE (3 * SEC)
+#define HEARTBEAT (10 * SEC)
+
+/* With this much still to send, the ranks wait. */
+enum { BACKLOG = 256 * KIB };
 
 struct supervisor {
-    const struct plan *plan;
-    struct pmi_server server;
-    struct verdict verdict;
-    int front_fd, child_fd, spare_fd;
-    int started, running;
-    int departed;          /* The first rank that has exited, or -1. */
-    int stop_signal;       /* What the ranks were told to stop with, or 0. */
-    nsec_t deadline;       /* When all that is left is killed. NEVER until the job is over. */
-    pid_t pids[MAX_RANKS]; /* 0 once reaped. */
+    struct channel channel;
+    struct order order;
+    struct cradle cradle;
+    struct relay relay;
+    int child_fd;
+    int started;
+    bool stopped; /* No more ranks are to start. */
+    bool held;
+    nsec_t deadline; /* When all that is left is killed. NEVER until the job is over. */
+    nsec_t next_heartbeat;
+    pid_t pids[MAX_RANKS]; /* As in order.ranks; 0 once reaped. */
 };
 
-static bool is_over(const struct supervisor *job)
+static _Noreturn void abandon(void)
 {
-    return job->deadline != NEVER;
+    descendants_kill();
+    _exit(EXIT_LAUNCHER);
 }
 
-static void start_grace(struct supervisor *job)
+static void report_fault(struct supervisor *job, struct message fault)
 {
-    job->deadline = earlier(job->deadline, clock_now() + GRACE);
+    channel_send_text(&job->channel, fault, explanation());
+    job->stopped = true;
 }
 
-static void stop_ranks(struct supervisor *job)
+static void prepare(struct supervisor *job)
 {
-    if (is_over(job))
-        return;
-    start_grace(job);
-    job->stop_signal = SIGTERM;
-    descendants_signal(SIGTERM);
+    if (!cradle_prepare(&job->cradle, &job->order) ||
+        !relay_open(&job->relay, &job->channel, job->order.flags))
+        report_fault(job, (struct message){ .kind = MESSAGE_HOST_FAULT, .value = EXIT_LAUNCHER });
+}
+
+static bool has_ranks_to_start(const struct supervisor *job)
+{
+    return job->order.size && job->started < job->order.count && !job->stopped;
+}
+
+static void report_binding(struct supervisor *job, int index)
+{
+    char *text = binding_describe(&job->order.binding, index);
+    struct message message = { .kind = MESSAGE_BOUND, .rank = job->order.ranks[index] };
+    channel_send_text(&job->channel, message, text);
+    free(text);
 }
 
 static void start_next_rank(struct supervisor *job)
 {
-    int rank = job->started++;
-    int status = EXIT_LAUNCHER;
-    int pmi_fd = pmi_server_connect(&job->server, rank);
-    if (pmi_fd >= 0) {
-        status = rank_start(job->plan, rank, pmi_fd, job->spare_fd, &job->pids[rank]);
-        close(pmi_fd);
-    }
-    job->running += job->pids[rank] > 0;
-    if (status) {
-        blame(&job->verdict, clock_now(), rank, status, "%s", explanation());
-        stop_ranks(job);
-    }
+    int index = job->started++, rank = job->order.ranks[index];
+    if (job->order.flags & ORDER_REPORT_BINDINGS)
+        report_binding(job, index);
+    int fds[RANK_FDS], status = EXIT_LAUNCHER;
+    if (relay_connect(&job->relay, rank, fds))
+        status = rank_start(&job->cradle, index, fds, &job->pids[index]);
+    for (int i = 0; i < RANK_FDS; i++)
+        close_fd(&fds[i]);
+    if (status)
+        report_fault(job,
+                     (struct message){ .kind = MESSAGE_RANK_FAULT, .rank = rank, .value = status });
     /* The ranks stay in the user's process group, for the terminal's sake. We leave it, so as to
      * survive a SIGKILL to the group. */
-    if (job->started == job->plan->size)
+    if (job->started == job->order.count)
         setpgid(0, 0);
 }
 
-/* Returns whether the rank failed. Its peers can notice its death, fail too and be reaped before
- * it is, so a failure dates from when the rank's socket closed. */
-static bool judge_exit(struct supervisor *job, const struct client *client, int status)
+static void rank_ended(struct supervisor *job, int index, int status)
 {
-    struct verdict *verdict = &job->verdict;
-    nsec_t when = earlier(client->vanished, clock_now());
-    if (WIFSIGNALED(status)) {
-        int number = WTERMSIG(status);
-        if (number != job->stop_signal)
-            blame(verdict, when, client->rank, EXIT_SIGNAL_BASE + number,
-                  "was killed by signal %d (%s)", number, strsignal(number));
-    } else if (WEXITSTATUS(status)) {
-        blame(verdict, when, client->rank, WEXITSTATUS(status), "exited with status %d",
-              WEXITSTATUS(status));
-    } else if (client_in_job(client)) {
-        blame(verdict, when, client->rank, EXIT_FAILURE, "exited without finalizing");
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static void rank_ended(struct supervisor *job, int rank, int status)
-{
-    job->pids[rank] = 0;
-    job->running--;
-    if (job->departed < 0)
-        job->departed = rank;
-    pmi_server_serve(&job->server); /* Its last words come first. */
-    const struct client *client = &job->server.clients[rank];
-    /* Nobody depends on a rank that has finalized, and the others may have results to write. */
-    if (judge_exit(job, client, status) && client->stage != STAGE_FINALIZED)
-        stop_ranks(job);
+    job->pids[index] = 0;
+    relay_requests(&job->relay); /* Its last words come first. */
+    channel_send(&job->channel, (struct message){ .kind = MESSAGE_EXITED,
+                                                  .rank = job->order.ranks[index],
+                                                  .value = status });
 }
 
 /* Returns whether any child is left. */
@@ -111,114 +100,166 @@ static bool reap(struct supervisor *job)
     pid_t pid;
     int status;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
-        for (int rank = 0; rank < job->started; rank++)
-            if (job->pids[rank] == pid)
-                rank_ended(job, rank, status);
+        for (int index = 0; index < job->started; index++)
+            if (job->pids[index] == pid)
+                rank_ended(job, index, status);
     return pid == 0;
 }
 
-static void stop_if_stuck(struct supervisor *job)
+static void signal_ranks(const struct supervisor *job, int number)
 {
-    if (job->departed < 0 || job->server.in_barrier == 0)
-        return;
-    bool silent = job->server.clients[job->departed].stage == STAGE_SILENT;
-    blame(&job->verdict, clock_now(), job->departed, EXIT_FAILURE,
-          "exited %s, but others wait for it", silent ? "before start-up" : "after finalizing");
-    stop_ranks(job);
+    for (int index = 0; index < job->started; index++)
+        if (job->pids[index] > 0)
+            kill(job->pids[index], number);
 }
 
-static void pass_signal_on(struct supervisor *job, const struct relayed_signal *relayed)
+static bool has_started(const struct supervisor *job, int rank)
 {
-    int number = relayed->number;
-    if (number == SIGUSR1 || number == SIGUSR2) {
-        for (int rank = 0; rank < job->started; rank++)
-            if (job->pids[rank] > 0)
-                kill(job->pids[rank], number);
-        return;
+    return job->started && rank >= 0 && rank <= job->order.ranks[job->started - 1];
+}
+
+static bool obey(struct supervisor *job, const struct message *message)
+{
+    switch (message->kind) {
+    case MESSAGE_ANSWER:
+        if (has_started(job, message->rank))
+            relay_answer(&job->relay, message->rank, message->data);
+        return true;
+    case MESSAGE_INPUT:
+        relay_add_input(&job->relay, message->data, message->length);
+        return true;
+    case MESSAGE_HOLD:
+        job->held = message->value;
+        return true;
+    case MESSAGE_SIGNAL:
+        signal_ranks(job, message->value);
+        return true;
+    case MESSAGE_SWEEP:
+        descendants_signal(message->value);
+        return true;
+    case MESSAGE_STOP:
+        job->stopped = true;
+        job->deadline = earlier(job->deadline, clock_now() + GRACE);
+        return true;
+    default:
+        if (job->order.size)
+            return fail(false, "message %d came out of turn", message->kind);
+        if (!order_take(&job->order, message))
+            return false;
+        if (job->order.size)
+            prepare(job);
+        return true;
     }
-    blame(&job->verdict, clock_now(), -1, EXIT_SIGNAL_BASE + number,
-          "the job was ended by signal %d (%s)", number, strsignal(number));
-    start_grace(job);
-    job->stop_signal = number;
-    if (!relayed->ranks_have_it)
-        descendants_signal(number);
 }
 
 static void hear_front(struct supervisor *job)
 {
-    struct relayed_signal relayed;
-    if (read(job->front_fd, &relayed, sizeof relayed) == sizeof relayed)
-        pass_signal_on(job, &relayed);
-    else
-        job->deadline = 0;
+    if (channel_fill(&job->channel) == SKUA_ERR_CLOSED)
+        abandon();
+    struct message message;
+    skua_err err;
+    while (!(err = channel_take(&job->channel, &message)) && obey(job, &message))
+        continue;
+    if (err != SKUA_AGAIN) {
+        warnx("%s", explanation());
+        abandon();
+    }
 }
 
-static bool has_ranks_to_start(const struct supervisor *job)
+static void beat(struct supervisor *job)
 {
-    return job->started < job->plan->size && !is_over(job);
+    if (clock_now() < job->next_heartbeat)
+        return;
+    channel_send(&job->channel, (struct message){ .kind = MESSAGE_ALIVE });
+    job->next_heartbeat = clock_now() + HEARTBEAT;
+}
+
+static struct pollfd poll_if(bool wanted, int fd, short events)
+{
+    return (struct pollfd){ .fd = wanted ? fd : -1, .events = events };
 }
 
 static void await_events(struct supervisor *job)
 {
+    beat(job);
+    channel_flush(&job->channel);
+    size_t unsent = job->channel.output.length;
+    enum { FRONT, REQUESTS, OUTPUT, INPUT };
     struct pollfd fds[] = {
-        { .fd = job->front_fd, .events = POLLIN },
-        { .fd = job->server.fd, .events = POLLIN },
-        { .fd = job->child_fd, .events = POLLIN },
+        [FRONT] = poll_if(true, job->channel.in_fd, POLLIN),
+        [REQUESTS] = poll_if(unsent < BACKLOG, job->relay.pmi_fd, POLLIN),
+        [OUTPUT] = poll_if(unsent < BACKLOG && !job->held, job->relay.output_fd, POLLIN),
+        [INPUT] = poll_if(job->relay.input.length, job->relay.input_fd, POLLOUT),
+        poll_if(unsent, job->channel.out_fd, POLLOUT),
+        poll_if(true, job->child_fd, POLLIN),
     };
-    nsec_t left = job->deadline - earlier(job->deadline, clock_now());
-    struct timespec timeout = to_timespec(has_ranks_to_start(job) ? 0 : left);
+    nsec_t wake = has_ranks_to_start(job) ? 0 : earlier(job->deadline, job->next_heartbeat);
+    struct timespec timeout = time_until(wake);
     ppoll(fds, COUNT_OF(fds), &timeout, NULL);
-    if (fds[0].revents)
+    if (fds[FRONT].revents)
         hear_front(job);
+    if (fds[REQUESTS].revents)
+        relay_requests(&job->relay);
+    if (fds[OUTPUT].revents)
+        relay_output(&job->relay);
+    if (fds[INPUT].revents)
+        relay_input(&job->relay);
 }
 
 /* Starts one rank in each round, so that a signal or a failure is heeded during a long start. */
 static void run(struct supervisor *job)
 {
+    while (!job->order.size && !job->stopped)
+        await_events(job);
     while (clock_now() < job->deadline) {
         if (has_ranks_to_start(job))
             start_next_rank(job);
-        pmi_server_serve(&job->server);
         if (!reap(job) && !has_ranks_to_start(job))
             return;
-        if (job->server.aborted)
-            stop_ranks(job);
-        stop_if_stuck(job);
-        if (job->running == 0 && !has_ranks_to_start(job))
-            start_grace(job); /* For what they left behind, such as a filter on their output. */
         await_events(job);
     }
 }
 
-static bool prepare(struct supervisor *job)
+/* The front always reads, unless it is stopped or gone. */
+static void send_all(struct supervisor *job)
 {
+    struct channel *channel = &job->channel;
+    for (channel_flush(channel); channel->output.length; channel_flush(channel))
+        poll(&(struct pollfd){ .fd = channel->out_fd, .events = POLLOUT }, 1, -1);
+}
+
+void supervise(int in_fd, int out_fd, const struct signals *signals)
+{
+    static struct supervisor job = {
+        .relay = { .pmi_fd = -1, .output_fd = -1, .input_fd = -1 },
+        .deadline = NEVER,
+    };
+    job.channel = (struct channel){ .in_fd = in_fd, .out_fd = out_fd };
+    job.cradle.signal_mask = signals->before;
     /* A name of our own, so that killing every "mpspawn" leaves us to clean up. */
     prctl(PR_SET_NAME, "skua-supervisor");
     descendants_adopt();
     sigset_t child_ended;
     sigemptyset(&child_ended);
     sigaddset(&child_ended, SIGCHLD);
-    job->spare_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    job->child_fd = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (job->spare_fd < 0 || job->child_fd < 0)
-        return fail(false, "cannot set up the supervisor: %m");
-    return true;
+    job.child_fd = signalfd(-1, &child_ended, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (job.child_fd < 0 || fcntl(in_fd, F_SETFL, O_NONBLOCK) || fcntl(out_fd, F_SETFL, O_NONBLOCK))
+        err(EXIT_LAUNCHER, "cannot set up the supervisor");
+
+    channel_greet(&job.channel);
+    run(&job);
+    descendants_kill();
+    while (relay_output(&job.relay))
+        send_all(&job);
+    channel_send(&job.channel, (struct message){ .kind = MESSAGE_DONE });
+    send_all(&job);
+    _exit(EXIT_SUCCESS);
 }
 
-int supervise(const struct plan *plan, int front_fd)
+/* The ranks get pipes of their own, and so inherit nothing of the connection. */
+void supervise_remotely(void)
 {
-    struct supervisor job = {
-        .plan = plan,
-        .verdict.when = NEVER,
-        .front_fd = front_fd,
-        .departed = -1,
-        .deadline = NEVER,
-    };
-    if (pmi_server_open(&job.server, plan->size, &job.verdict) && prepare(&job))
-        run(&job);
-    else
-        blame(&job.verdict, clock_now(), -1, EXIT_LAUNCHER, "%s", explanation());
-    descendants_kill();
-    pmi_server_close(&job.server);
-    return verdict_report(&job.verdict, plan->command[0]);
+    struct signals signals;
+    signals_block(&signals);
+    supervise(STDIN_FILENO, STDOUT_FILENO, &signals);
 }

@@ -1,16 +1,14 @@
-/* The parent of the ranks: starts them, serves them, and decides when the job is over. */
+/* The parent of one host's ranks. It starts them, carries their words to and from the front, and
+ * sees to it that none outlives the job. */
 #ifndef MPSPAWN_SUPERVISOR_H
 #define MPSPAWN_SUPERVISOR_H
 
-#include "mpspawn/plan.h"
+#include "mpspawn/signals.h"
 
-struct relayed_signal {
-    int number;
-    int ranks_have_it; /* It came from the keyboard, and so to the whole process group. */
-};
+/* Kills the ranks at once if in_fd closes. Exits when no process of the job is left. */
+_Noreturn void supervise(int in_fd, int out_fd, const struct signals *signals);
 
-/* Reads relayed signals from front_fd, and kills the job if that closes. Returns the job's exit
- * status, when no process of it is left. */
-int supervise(const struct plan *plan, int front_fd);
+/* The same at the far end of ssh, where standard input and output lead to the front. */
+_Noreturn void supervise_remotely(void);
 
 #endif

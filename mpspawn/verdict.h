@@ -8,14 +8,11 @@
 struct verdict {
     nsec_t when; /* NEVER while all is well. */
     int status;
-    int rank;         /* Or -1. */
-    char reason[512]; /* Follows the rank's name, if there is a rank. */
+    int rank;          /* Or -1. */
+    char reason[1024]; /* Follows the rank's name, if there is a rank. */
 };
 
 void blame(struct verdict *verdict, nsec_t when, int rank, int status, const char *format, ...)
     PRINTF(5, 6);
-
-/* Tells the user of a failure, and returns the job's exit status. */
-int verdict_report(const struct verdict *verdict, const char *program);
 
 #endif
