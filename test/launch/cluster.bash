@@ -29,7 +29,9 @@ add_user() {
     ssh-keygen -q -t ed25519 -N '' -f /run/home/.ssh/id_ed25519
     cp /run/home/.ssh/{id_ed25519.pub,authorized_keys}
     echo "host?,[host?]:2222 $(< /run/ssh/key.pub)" > /run/home/.ssh/known_hosts
-    echo 'echo "Welcome to $HOSTNAME"' > /run/home/.bashrc # As on many a real cluster.
+    # A talkative login, as on many a real cluster. Other launchers would print this.
+    # shellcheck disable=SC2016
+    echo '[[ $BASH_EXECUTION_STRING != *mpspawn* ]] || echo Welcome' > /run/home/.bashrc
     chown -R "$1:$1" /run/home
     printf '%s\n' "HostKey /run/ssh/key" "Port 22" "Port 2222" "StrictModes no" \
         "KexAlgorithms curve25519-sha256" > /run/ssh/config

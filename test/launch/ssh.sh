@@ -140,14 +140,12 @@ test_a_native_job_runs_under_mpirun() {
 
 test_a_native_job_runs_under_hydra() {
     expect 0 mpiexec.hydra -hosts host1:2,host2:2,host3:2 -n 6 "$ring"
-    output=$(grep -v Welcome <<< "$output")
     ring_crossed_three_hosts
     expect 0 mpiexec.hydra -hosts host1,host2,host3 -n 5 "$job_ranks"
 }
 
 test_skua_run_reaches_remote_ranks() {
     carries_our_variables mpspawn --host host2
-    mv ~/.bashrc . # Other launchers would print its greeting.
     carries_our_variables mpiexec.hydra -hosts host2
     carries_our_variables mpirun --host host2 -x PATH
     carries_our_variables mpirun --host host2 --mca mca_base_env_list PATH
@@ -155,7 +153,6 @@ test_skua_run_reaches_remote_ranks() {
     echo '-x TUNED=yes' > tuning
     expect 0 env SKUA_BULK=stream skua-run mpirun --host host2 --tune tuning printenv TUNED SKUA_BULK
     prints yes stream
-    mv .bashrc ~
 }
 
 test_the_manual() {

@@ -55,6 +55,12 @@ test_another_pml_is_refused() {
     says "would hide Skua"
 }
 
+test_a_launcher_that_would_drop_our_variables_is_refused() {
+    expect 125 skua-run echo --export=NONE ./app
+    says "'--export=NONE' would keep Skua from the ranks"
+    expect 125 skua-run echo -genvnone ./app
+}
+
 test_a_missing_component_is_refused() {
     install -D "$BUILD/bin/skua-run" bin/skua-run
     expect 125 bin/skua-run true
