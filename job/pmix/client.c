@@ -11,6 +11,8 @@
 
 static const pmix_key_t address_key = "skua.address";
 static const pmix_key_t job_size_key = PMIX_JOB_SIZE, local_size_key = PMIX_LOCAL_SIZE;
+static const pmix_info_t collect = { .key = PMIX_COLLECT_DATA,
+                                     .value = { .type = PMIX_BOOL, .data.flag = true } };
 
 static struct {
     __typeof__(PMIx_Init) *init;
@@ -99,10 +101,17 @@ static skua_err join(struct membership *membership)
     return SKUA_OK;
 }
 
+/* Unless a fence collects, an address travels only when somebody asks for it. But under Slurm
+ * 22.05 a fence that collects nothing waits only for the ranks of its own host. */
+static const pmix_info_t *fence_option(void)
+{
+    return strncmp(self.nspace, "slurm.", strlen("slurm.")) == 0 ? &collect : NULL;
+}
+
 /* A host's server goes with its last rank, and a handler elsewhere may yet want an address. */
 static skua_err leave(void)
 {
-    skua_err err = check(pmix.fence(NULL, 0, NULL, 0), "PMIx_Fence");
+    skua_err err = check(pmix.fence(NULL, 0, fence_option(), fence_option() != NULL), "PMIx_Fence");
     return err ? err : check(pmix.finalize(NULL, 0), "PMIx_Finalize");
 }
 
@@ -135,10 +144,10 @@ static void on_fence(pmix_status_t status, void *context UNUSED)
     eventfd_write(fence_fd, 1);
 }
 
-/* The fence collects no data, so an address travels only when somebody asks for it. */
 static skua_err enter_barrier(void)
 {
-    pmix_status_t status = pmix.fence_nb(NULL, 0, NULL, 0, on_fence, NULL);
+    pmix_status_t status =
+        pmix.fence_nb(NULL, 0, fence_option(), fence_option() != NULL, on_fence, NULL);
     if (status != PMIX_OPERATION_SUCCEEDED)
         return check(status, "PMIx_Fence_nb");
     on_fence(PMIX_SUCCESS, NULL);

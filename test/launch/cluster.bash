@@ -90,20 +90,26 @@ source test/tools/checks.bash
 ring=$BUILD/examples/ring job_ranks=$BUILD/test/tools/job_ranks
 TOP=$PWD
 
+# mpirun warns when it loses a harmless race with the ssh that it starts.
+ranks_print() {
+    output=$(sed '/plm:rsh: Warning: setpgid/d' <<< "$output")
+    prints "$@"
+}
+
 # What ring prints with two ranks on each of three hosts.
 ring_crossed_three_hosts() {
     local rank transports=(udp shm) lines=()
     for rank in {0..5}; do
         lines+=("rank $rank got \"hello from rank $(((rank + 5) % 6))\" over ${transports[rank % 2]}")
     done
-    prints "${lines[@]}"
+    ranks_print "${lines[@]}"
 }
 
 # carries_our_variables LAUNCHER...: to a rank on host2.
 carries_our_variables() {
     expect 0 env SKUA_BULK=stream SKUA_DEVICES='self, udp' LD_LIBRARY_PATH=/a=b skua-run "$@" \
         sh -c 'hostname; printenv SKUA_BULK SKUA_DEVICES LD_LIBRARY_PATH OMPI_MCA_pml'
-    prints host2 stream 'self, udp' "$BUILD/lib/skua:/a=b" skua
+    ranks_print host2 stream 'self, udp' "$BUILD/lib/skua:/a=b" skua
 }
 
 # run_manual LABEL: the commands that docs/clusters.md gives for it.

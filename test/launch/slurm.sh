@@ -37,7 +37,7 @@ add_services() {
     configure_slurm
     mkdir /run/munge
     mungekey --keyfile /run/munge/key
-    munged --key-file /run/munge/key --log-file /run/munge/log --pid-file /run/munge/pid \
+    "${on_login[@]}" munged --key-file /run/munge/key --log-file /run/munge/log --pid-file /run/munge/pid \
         --seed-file /run/munge/seed
     "${on_login[@]}" slurmctld
     for host in host{1,2,3}; do inside "$host" slurmd; done
@@ -52,28 +52,28 @@ all_idle() {
 test_a_native_job_runs_over_pmix_and_pmi() {
     local protocol
     for protocol in pmix pmi2; do
-        expect 0 srun --mpi="$protocol" --nodes 3 --ntasks 6 "$ring"
+        expect 0 srun --quiet --mpi="$protocol" --nodes 3 --ntasks 6 "$ring"
         ring_crossed_three_hosts
-        expect 0 srun --mpi="$protocol" --nodes 3 --ntasks 5 "$job_ranks"
+        expect 0 srun --quiet --mpi="$protocol" --nodes 3 --ntasks 5 "$job_ranks"
     done
 }
 
 test_tasks_that_cannot_meet_are_told_how() {
     expect 1 srun --ntasks 2 "$ring"
     says "add --mpi=pmix"
-    expect 0 srun --ntasks 1 "$ring"
+    expect 0 srun --quiet --ntasks 1 "$ring"
     prints 'rank 0 got "hello from rank 0" over self'
 }
 
 test_other_launchers_run_inside_an_allocation() {
     expect 0 salloc --quiet --nodes 3 mpirun --bind-to none "$ring"
     ring_crossed_three_hosts
-    expect 0 srun --mpi=pmix --ntasks 1 mpspawn -n 5 "$job_ranks"
+    expect 0 srun --quiet --mpi=pmix --ntasks 1 mpspawn -n 5 "$job_ranks"
 }
 
 test_skua_run_reaches_remote_ranks() {
-    carries_our_variables srun --nodelist host2
-    SLURM_EXPORT_ENV=NONE carries_our_variables srun --nodelist host2 /usr/bin/env
+    carries_our_variables srun --quiet --nodelist host2
+    SLURM_EXPORT_ENV=NONE carries_our_variables srun --quiet --nodelist host2 /usr/bin/env
 }
 
 test_an_open_mpi_program_is_on_skua() {

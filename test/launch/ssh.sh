@@ -51,7 +51,7 @@ finishes_with() {
 test_no_secret_is_on_a_command_line() {
     export FI_PSM2_UUID=key$RANDOM$RANDOM
     start 'if ((PMI_RANK)); then ready; exec "$BUILD/examples/ring"; fi
-        pmi_init; pmi cmd=barrier_in; pmi cmd=get key=skua-address-1 | sed "s/.*=//" > secrets
+        until pmi cmd=get key=skua-address-1 | grep -oE "[0-9a-f]{128}" > secrets; do :; done
         printenv FI_PSM2_UUID >> secrets; ready; exec sleep 60'
     [[ $(grep -cE "^([0-9a-f]{128}|$FI_PSM2_UUID)$" secrets) == 2 ]] || die "no secrets to look for"
     output=$(ps -eww -o args)
@@ -127,7 +127,7 @@ test_counters_are_summed_over_hosts() {
 }
 
 test_mpspawn_starts_mpich_programs() {
-    expect 0 env UCX_TLS=tcp,self mpspawn --host host1:2,host2,host3 --map-by node \
+    expect 0 mpspawn --host host1:2,host2,host3 --map-by node \
         "$BUILD/test/launch/mpich_sum"
     prints "rank "{0,3}": sum 6, 2 on this host" "rank "{1,2}": sum 6, 1 on this host"
 }
@@ -152,7 +152,13 @@ test_skua_run_reaches_remote_ranks() {
     OMPI_MCA_mca_base_env_list=PATH carries_our_variables mpirun --host host2
     echo '-x TUNED=yes' > tuning
     expect 0 env SKUA_BULK=stream skua-run mpirun --host host2 --tune tuning printenv TUNED SKUA_BULK
-    prints yes stream
+    ranks_print yes stream
+}
+
+test_ranks_in_containers_still_share_memory() {
+    expect 0 mpspawn --ppn 2 "${three[@]}" \
+        unshare --map-current-user --ipc --pid --mount --fork "$ring"
+    ring_crossed_three_hosts
 }
 
 test_the_manual() {
