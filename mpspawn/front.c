@@ -147,7 +147,7 @@ static bool await_events(struct front *front, nsec_t deadline)
 {
     struct pollfd *fds = front->fds;
     struct timespec timeout = time_until(earlier(watch(front), deadline));
-    int ready = ppoll(fds, (nfds_t)(FD_SESSIONS + front->host_count * SESSION_FDS), &timeout, NULL);
+    int ready = ppoll(fds, FD_SESSIONS + (nfds_t)front->host_count * SESSION_FDS, &timeout, NULL);
     if (ready < 0)
         err(EXIT_LAUNCHER, "cannot poll");
     /* First, so that a rank's death by Ctrl-C is not taken for its own fault. */

@@ -27,7 +27,7 @@ char *format_text(const char *format, ...)
 /* Leaves as much room again, so that each byte is moved a bounded number of times. */
 static void make_room(struct queue *queue, size_t needed)
 {
-    if (queue->length)
+    if (queue->memory)
         memmove(queue->memory, queue->head, queue->length);
     queue->capacity = max_size(queue->capacity, 2 * needed);
     queue->head = queue->memory = must(realloc(queue->memory, queue->capacity));

@@ -66,7 +66,8 @@ pid_t ssh_start(const struct plan *plan, const struct host *host, int channel_fd
              plan->connect_timeout + 1);
     snprintf(port, sizeof port, "%d", host->port);
     struct queue words = { 0 };
-    for (char **word = plan->ssh; *word; word++)
+    add_word(&words, plan->ssh[0]);
+    for (char **word = plan->ssh + 1; *word; word++)
         add_word(&words, *word);
     if (strcmp(basename(plan->ssh[0]), "ssh") == 0)
         add_openssh_options(&words, connect_timeout);

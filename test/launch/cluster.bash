@@ -116,7 +116,7 @@ carries_our_variables() {
 run_manual() {
     cp "$ring" .
     cp "$BUILD/test/launch/open_mpi_sum" mpi_app
-    printf '%s\n' "host1 slots=2" host2:2 host3 host3 > hosts
+    printf 'host%d slots=2\n' 1 2 3 > hosts
     sed -n "/^...sh $1\$/,/^...\$/{//!p}" "$TOP/docs/clusters.md" > commands
     [[ -s commands ]] || die "the manual has no commands for $1"
     expect 0 env LD_LIBRARY_PATH="$BUILD/lib" bash -e commands

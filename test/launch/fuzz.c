@@ -30,7 +30,7 @@ static void fuzz_host_file(char *text, size_t size, unsigned choice)
 {
     static struct placement placement;
     struct placement_rules rules = { .size = (int)(choice / 4 * 9),
-                                     .per_host = choice & 2,
+                                     .per_host = (int)(choice & 2),
                                      .by_host = choice & 1 };
     hosts.count = 0;
     if (hosts_add_text(&hosts, text, size) && place_ranks(&placement, &hosts, &rules))

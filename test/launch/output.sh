@@ -25,8 +25,8 @@ test_labels_and_streams() {
 }
 
 test_one_rank_s_bytes_arrive_unchanged_at_a_slow_reader() {
-    { head -c 9000000 /dev/urandom && head -c 3000000 /dev/zero; } > data
-    "${spawn[@]}" --host a cat < data | { sleep 0.3 && cmp - <(cat data); }
+    { head -c 9000000 /dev/urandom && head -c 3000000 /dev/zero; } | tee copy > data
+    "${spawn[@]}" --host a cat < data | { sleep 0.3 && cmp - copy; }
 }
 
 test_a_stalled_reader_costs_no_memory_and_stops_no_timeout() {
