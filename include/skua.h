@@ -116,6 +116,9 @@ void skua_ep_address(const skua_ep *ep, skua_addr *addr);
  *  leads nowhere beyond this host; otherwise bits 55 to 24 stand for the host. */
 uint64_t skua_ep_epid(const skua_ep *ep);
 
+/** The epid in an address, or 0 if it is not an address of this version of Skua. */
+uint64_t skua_addr_epid(const skua_addr *addr);
+
 /** Gives the epaddr for an address, at once; sending may begin. The peer need not connect back.
  *  One peer always has the same epaddr, whichever side connected; connecting to a lost peer tries
  *  it anew. An epaddr stays valid, even after its peer is lost, until skua_disconnect. On failure
@@ -252,6 +255,8 @@ enum {
     /** Send the data without waiting for a receive, at any length below 4 GiB. Otherwise that
      *  is sure only up to 256 bytes: the limit falls while tens of MiB wait for their receives. */
     SKUA_MQ_EAGER = 1 << 1,
+    /** Complete only once the peer has all of it, in a receive or waiting for one. */
+    SKUA_MQ_DELIVERED = 1 << 2,
 };
 
 typedef struct skua_send {
@@ -283,6 +288,19 @@ skua_err skua_mq_irecv(skua_ep *ep, const skua_recv *recv, skua_req *req);
  *  never change, so follow it with skua_mq_isend rather than another try. */
 skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *data, size_t length);
 
+#define SKUA_MQ_MAX_COPY 1024
+
+/** Sends up to SKUA_MQ_MAX_COPY bytes without a request. What cannot go at once is copied, and goes
+ *  even if the caller stays away. SKUA_AGAIN: the peer is far behind, so poll and try again. */
+skua_err skua_mq_send_copy(skua_epaddr *to, skua_tag tag, const void *data, size_t length);
+
+/** Sets the label of the messages sent to the peer from now on: 64 bits that are not matched, and 0
+ *  on each new connection. Only a change costs anything. Threads hold the lock until they send. */
+void skua_mq_set_label(skua_epaddr *to, uint64_t label);
+
+/** The label of the message that a complete receive took. */
+uint64_t skua_mq_label(const skua_req *req);
+
 /** Start an operation and wait for it. done must be NULL; status may be. */
 skua_err skua_mq_send(const skua_send *send);
 skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status);
@@ -305,9 +323,24 @@ skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status
 skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
                        skua_message **claimed);
 
+/** skua_mq_claim, which also gives the label. status, label and claimed may each be NULL. */
+skua_err skua_mq_peek(skua_ep *ep, const skua_match *match, skua_status *status, uint64_t *label,
+                      skua_message **claimed);
+
 /** Receives a claimed message; recv->match is not used. A capacity of 0 discards it. */
 skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,
                                skua_req *req);
+
+/** Tells of one message, stored at offset in the buffer. message is a complete receive, which is
+ *  valid for the call. */
+typedef void skua_arrival(skua_req *buffer, const skua_req *message, size_t offset);
+
+/** Posts a buffer for many messages, which start at multiples of 8. It gets only what no ordinary
+ *  receive takes. It is full when fewer than min_free bytes are left, or when a message does not
+ *  fit and so goes on to the next buffer; only its first can be truncated. The request completes
+ *  after the last arrival, also if it is cancelled. unpack needs a min_free above the capacity. */
+skua_err skua_mq_irecv_multi(skua_ep *ep, const skua_recv *recv, size_t min_free,
+                             skua_arrival *arrival, skua_req *req);
 
 /* ---- Memory that peers can reach ---- */
 

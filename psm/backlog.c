@@ -7,7 +7,7 @@ enum { MOST_STEPS = 4 };
 
 static void restrain(skua_epaddr *peer, uint32_t steps)
 {
-    peer->restraint = steps;
+    peer->restraint = (uint16_t)steps;
     outbox_post(peer, &(struct frame_head){ .opcode = OP_RESTRAINT, .value = steps },
                 sizeof(struct frame_head));
 }

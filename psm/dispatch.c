@@ -2,6 +2,7 @@
  * under us, so each handler reads a field only once. */
 #include "psm/am.h"
 #include "psm/backlog.h"
+#include "psm/label.h"
 #include "psm/mq.h"
 #include "psm/rma.h"
 #include "psm/transfer.h"
@@ -34,33 +35,35 @@ void inbound_start(skua_epaddr *peer, const struct inbound *inbound, const void 
     inbound_take(peer, bytes, size);
 }
 
+static const uint8_t least_size[] = {
+    [OP_TAGGED] = sizeof(struct frame_tagged),
+    [OP_TAGGED_FIRST] = sizeof(struct frame_first),
+    [OP_AM] = sizeof(struct frame_am),
+    [OP_MORE] = sizeof(struct frame_head),
+    [OP_AM_CREDIT] = sizeof(struct frame_head),
+    [OP_AM_REJECTED] = sizeof(struct frame_head),
+    [OP_OFFER] = sizeof(struct frame_offer),
+    [OP_ASK] = sizeof(struct frame_ask),
+    [OP_DATA] = sizeof(struct frame_transfer),
+    [OP_WROTE] = sizeof(struct frame_transfer),
+    [OP_DONE] = sizeof(struct frame_transfer),
+    [OP_RESTRAINT] = sizeof(struct frame_head),
+    [OP_LABEL] = sizeof(struct frame_transfer),
+    [OP_PUT] = SHORT_ACCESS,
+    [OP_GET] = SHORT_ACCESS,
+    [OP_ATOMIC] = SHORT_ACCESS,
+    [OP_SYNC] = SHORT_ACCESS,
+    [OP_ANSWER] = sizeof(struct frame_head),
+    [OP_LONG_ANSWER] = sizeof(struct frame_head),
+    [OP_REFUSAL] = sizeof(struct frame_transfer),
+    [OP_LOOKUP] = sizeof(struct frame_transfer),
+    [OP_VIEW] = sizeof(struct frame_view),
+    [OP_REVOKE] = sizeof(struct frame_transfer),
+};
+
 static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const void *frame,
                                   size_t size)
 {
-    static const uint8_t least_size[] = {
-        [OP_TAGGED] = sizeof(struct frame_tagged),
-        [OP_TAGGED_FIRST] = sizeof(struct frame_first),
-        [OP_AM] = sizeof(struct frame_am),
-        [OP_MORE] = sizeof(struct frame_head),
-        [OP_AM_CREDIT] = sizeof(struct frame_head),
-        [OP_AM_REJECTED] = sizeof(struct frame_head),
-        [OP_OFFER] = sizeof(struct frame_offer),
-        [OP_ASK] = sizeof(struct frame_ask),
-        [OP_DATA] = sizeof(struct frame_transfer),
-        [OP_WROTE] = sizeof(struct frame_transfer),
-        [OP_DONE] = sizeof(struct frame_transfer),
-        [OP_RESTRAINT] = sizeof(struct frame_head),
-        [OP_PUT] = SHORT_ACCESS,
-        [OP_GET] = SHORT_ACCESS,
-        [OP_ATOMIC] = SHORT_ACCESS,
-        [OP_SYNC] = SHORT_ACCESS,
-        [OP_ANSWER] = sizeof(struct frame_head),
-        [OP_LONG_ANSWER] = sizeof(struct frame_head),
-        [OP_REFUSAL] = sizeof(struct frame_transfer),
-        [OP_LOOKUP] = sizeof(struct frame_transfer),
-        [OP_VIEW] = sizeof(struct frame_view),
-        [OP_REVOKE] = sizeof(struct frame_transfer),
-    };
     bool starts_message = opcode == OP_TAGGED_FIRST || opcode == OP_AM || opcode >= OP_PUT;
     if (!opcode || opcode >= COUNT_OF(least_size) || size < least_size[opcode] ||
         (starts_message && peer->inbound.ops)) {
@@ -103,6 +106,9 @@ static OUTLINE bool deliver_rarer(skua_epaddr *peer, enum opcode opcode, const v
         break;
     case OP_RESTRAINT:
         backlog_on_restraint(peer, head->value);
+        break;
+    case OP_LABEL:
+        label_on_frame(peer, frame);
         break;
     case OP_PUT:
     case OP_GET:

@@ -249,6 +249,13 @@ void skua_ep_address(const skua_ep *ep, skua_addr *addr)
     memcpy(addr, &ep->addr, sizeof *addr);
 }
 
+uint64_t skua_addr_epid(const skua_addr *addr)
+{
+    struct ptl_addr inside;
+    memcpy(&inside, addr, sizeof inside);
+    return inside.version == PTL_ADDR_VERSION ? inside.epid : 0;
+}
+
 uint64_t skua_ep_epid(const skua_ep *ep)
 {
     return ep->addr.epid;

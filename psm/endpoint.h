@@ -2,12 +2,12 @@
 #ifndef PSM_ENDPOINT_H
 #define PSM_ENDPOINT_H
 
+#include "base/lock.h"
 #include "psm/alarm.h"
 #include "psm/helper.h"
 #include "psm/ids.h"
 #include "psm/inquiry.h"
 #include "psm/keys.h"
-#include "psm/lock.h"
 #include "psm/posted.h"
 #include "psm/ptl.h"
 #include "psm/route.h"
@@ -79,7 +79,8 @@ struct skua_epaddr {
     skua_err error;
     uint32_t one_frame_limit; /* The longest tagged message that goes as OP_TAGGED. */
     int am_credit;            /* Requests that may still be sent before the peer catches up. */
-    unsigned am_handled;      /* Requests for which we owe credit. */
+    uint16_t am_handled;      /* Requests for which we owe credit. */
+    uint16_t restraint;       /* What we last asked of the peer; see backlog.h. */
     unsigned references;
     unsigned open_sources;
     struct ptl_link *link; /* NULL once lost; until then an error means the end is on its way. */
@@ -90,9 +91,8 @@ struct skua_epaddr {
     struct list sources, sinks; /* Transfers that polls must drive. */
     struct list passive;        /* Those that wait for a frame. */
     uint32_t eager_limit;       /* The link's, or less while the peer restrains us. */
-    uint32_t restraint;         /* What we last asked of the peer; see backlog.h. */
+    uint32_t eager_queued;      /* Bytes of ours that have joined the outbox since it was empty. */
     size_t backlog;             /* Bytes of its unexpected messages, tiny ones apart. */
-    size_t eager_queued;        /* Bytes of ours that have joined the outbox since it was empty. */
     unsigned polls_seen;        /* The endpoint's count at the last ptl_sent_much. */
     bool condemned;             /* ending is queued. */
     bool leaving, disconnected; /* skua_disconnect is flushing; it has let go. */
@@ -100,6 +100,7 @@ struct skua_epaddr {
     struct list busy_link;
     struct list peers_link;
     struct route *route;
+    struct labels *_Atomic labels; /* NULL until either side sets one. */
     struct task ending;
 };
 

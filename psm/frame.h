@@ -19,6 +19,7 @@ enum opcode {
     OP_WROTE,        /* frame_transfer: the next value bytes were written directly. */
     OP_DONE,         /* frame_transfer: the receiver needs the send no more. */
     OP_RESTRAINT,    /* frame_head: quarter the link's eager limit value times. */
+    OP_LABEL,        /* frame_transfer: id is the label of the tagged messages that follow. */
     OP_PUT,          /* frame_access, and the start of the data. */
     OP_GET,          /* frame_access */
     OP_ATOMIC,       /* frame_access, and the start of the operands. */
@@ -35,6 +36,8 @@ enum {
     FRAME_HAS_KEY = 1 << 0, /* OP_OFFER, OP_ASK */
     FRAME_RESUME = 1 << 1,  /* OP_ASK: the receiver has forgotten all from resume_at on. */
     FRAME_REFUSED = 1 << 0, /* OP_DONE: the receiver is closing. */
+    /* OP_TAGGED_FIRST: say done once it has arrived, with or without a receive. */
+    FRAME_ON_ARRIVAL = 1 << 0,
 };
 
 struct frame_head {

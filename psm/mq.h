@@ -17,13 +17,23 @@ bool mq_wants_more(const skua_epaddr *peer);
 /* The send that an entry of an outbox is, or NULL if it is something else or has a transfer. */
 struct request *mq_queued_send(struct outgoing *out);
 
+/* Explains and returns why no receive may wait for this source, which may be NULL. */
+skua_err mq_check_source(const skua_ep *ep, const skua_epaddr *source);
+/* Gives a receive a message that has left the queue. */
+void mq_receive_message(skua_ep *ep, skua_message *message, struct request *request);
+
+/* mq_multi.c. A receive into the first buffer that takes the message, or NULL. */
+struct request *multi_match(skua_epaddr *peer, skua_tag tag, size_t length);
+bool multi_cancel(skua_ep *ep, const struct request *request);
+void multi_fail(skua_ep *ep, const skua_epaddr *peer, skua_err err);
+
 /* Fails the posted receives that name peer, or all of them if it is NULL. */
 void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err);
 /* Drops the unmatched messages of peer, or of all peers. Senders that wait to hear are told. */
 void mq_drop_messages(skua_ep *ep, const skua_epaddr *peer);
 void mq_drop_claimed(skua_ep *ep);
-/* Marks what a lost peer left unfinished, which no later link can complete. */
-void mq_orphan_messages(skua_ep *ep, const skua_epaddr *peer);
+/* Marks what a lost peer left unfinished, which no later link can complete, and forgets labels. */
+void mq_orphan_messages(skua_ep *ep, skua_epaddr *peer);
 
 /* dispatch.c: takes the first bytes of a message, and the rest as they come. */
 void inbound_start(skua_epaddr *peer, const struct inbound *inbound, const void *bytes,

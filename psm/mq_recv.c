@@ -1,5 +1,6 @@
 /* Tagged receives: what the application calls, and what arriving messages do. */
 #include "psm/backlog.h"
+#include "psm/label.h"
 #include "psm/mq.h"
 #include "psm/transfer.h"
 
@@ -19,10 +20,13 @@ static struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t len
     if (unlikely(queue->indexed))
         peer->link->wants_foresight = queue->indexed > COLD_RECEIVES;
     struct posted *posted = posted_take(queue, peer, tag);
-    if (!posted)
+    if (!posted && list_empty(&queue->multis))
         return NULL;
-    struct request *request = request_of(posted);
+    struct request *request = posted ? request_of(posted) : multi_match(peer, tag, length);
+    if (!request)
+        return NULL;
     status_set(&request->status, peer, tag, length, request->into.capacity);
+    request->label = label_heard(peer);
     return request;
 }
 
@@ -35,6 +39,7 @@ static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t len
         return NULL;
     }
     message->length = length;
+    message->label = label_heard(peer);
     count_message(peer, UNEXPECTED, length);
     helper_count_held(&peer->ep->helper, size);
     if (unlikely(!message_is_small(message)))
@@ -93,6 +98,7 @@ bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t si
 
     list_remove(&first->node.equals);
     status_set(&request->status, peer, tag, length, length);
+    request->label = label_heard(peer);
     copy_bytes(request->into.buffer, frame + 1, length);
     request_complete_now(request);
     return !list_empty(&queue->line);
@@ -118,8 +124,16 @@ static void store_in_message(const struct inbound *inbound, const void *bytes, s
     message->arrived += (uint32_t)size;
 }
 
+static void confirm_delivery(skua_epaddr *peer, const struct inbound *inbound, UNUSED skua_err err)
+{
+    skua_message *message = inbound->target;
+    message->send_id = 0;
+    sink_say_done(peer, inbound->send_id, 0);
+}
+
 static const struct inbound_ops into_request = { store_in_request, finish_request };
 static const struct inbound_ops into_message = { .store = store_in_message };
+static const struct inbound_ops into_confirmed_message = { store_in_message, confirm_delivery };
 static const struct inbound_ops into_nothing = { 0 };
 
 /* While we close or disconnect, only what a receive already waits for is taken. */
@@ -154,7 +168,8 @@ bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size
         if (!message)
             return true;
         message->send_id = first.send_id;
-        inbound.ops = &into_message;
+        bool confirm = first.send_id && first.tagged.head.flags & FRAME_ON_ARRIVAL;
+        inbound.ops = confirm ? &into_confirmed_message : &into_message;
         inbound.target = message;
     }
     inbound_start(peer, &inbound, frame + 1, size - sizeof *frame);
@@ -191,7 +206,7 @@ void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame)
 static bool is_arriving(const skua_message *message)
 {
     const struct inbound *inbound = &message->key.source->inbound;
-    return inbound->ops == &into_message && inbound->target == message;
+    return inbound->ops && inbound->ops->store == store_in_message && inbound->target == message;
 }
 
 static void receive_eager(skua_message *message, struct request *request)
@@ -207,12 +222,11 @@ static void receive_eager(skua_message *message, struct request *request)
     }
 }
 
-/* The message has left the queue. */
-static OUTLINE FLATTEN void receive_message(skua_ep *ep, skua_message *message,
-                                            struct request *request)
+OUTLINE FLATTEN void mq_receive_message(skua_ep *ep, skua_message *message, struct request *request)
 {
     status_set(&request->status, message->key.source, message->key.tag, message->length,
                request->into.capacity);
+    request->label = message->label;
     request_set_state(request, REQUEST_MOVING);
     const struct ptl_key *key = (const struct ptl_key *)message->bytes;
     switch ((enum message_kind)message->kind) {
@@ -241,7 +255,7 @@ INLINE struct request *start_receive(const skua_recv *recv, skua_req *req)
     return request;
 }
 
-INLINE skua_err check_source(const skua_ep *ep, const skua_epaddr *source)
+skua_err mq_check_source(const skua_ep *ep, const skua_epaddr *source)
 {
     if (unlikely(ep->ended))
         return fail(SKUA_ERR_CLOSED, "the endpoint is closing");
@@ -256,10 +270,10 @@ INLINE skua_err post_receive(skua_ep *ep, const skua_recv *recv, skua_req *req)
     skua_message *message = unexpected_find(&ep->unexpected, &recv->match);
     if (message) {
         unexpected_remove(&ep->unexpected, message);
-        receive_message(ep, message, request);
+        mq_receive_message(ep, message, request);
         return SKUA_OK;
     }
-    skua_err err = check_source(ep, recv->match.source);
+    skua_err err = mq_check_source(ep, recv->match.source);
     if (likely(!err))
         posted_add(&ep->posted, &request->posted, &recv->match);
     return err;
@@ -319,14 +333,16 @@ skua_err skua_mq_recv(skua_ep *ep, const skua_recv *recv, skua_status *status)
     return err;
 }
 
-skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
-                       skua_message **claimed)
+skua_err skua_mq_peek(skua_ep *ep, const skua_match *match, skua_status *status, uint64_t *label,
+                      skua_message **claimed)
 {
     ep_enter(ep);
     skua_message *message = unexpected_find(&ep->unexpected, match);
-    skua_err err = message ? SKUA_OK : check_source(ep, match->source);
+    skua_err err = message ? SKUA_OK : mq_check_source(ep, match->source);
     if (message && status)
         status_set(status, message->key.source, message->key.tag, message->length, message->length);
+    if (message && label)
+        *label = message->label;
     if (message && claimed) {
         unexpected_remove(&ep->unexpected, message);
         list_append(&ep->claimed, &message->link);
@@ -337,9 +353,15 @@ skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status
     return message || err ? err : SKUA_AGAIN;
 }
 
+skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
+                       skua_message **claimed)
+{
+    return skua_mq_peek(ep, match, status, NULL, claimed);
+}
+
 skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status)
 {
-    return skua_mq_claim(ep, match, status, NULL);
+    return skua_mq_peek(ep, match, status, NULL, NULL);
 }
 
 skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,
@@ -348,7 +370,7 @@ skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_re
     ep_enter(ep);
     skua_epaddr *peer = message->key.source;
     list_remove(&message->link);
-    receive_message(ep, message, start_receive(recv, req));
+    mq_receive_message(ep, message, start_receive(recv, req));
     peer_unref(peer);
     ep_leave(ep);
     return SKUA_OK;
@@ -359,6 +381,7 @@ skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_re
 static void fail_unmatched(skua_ep *ep, struct request *request, skua_err err)
 {
     status_set(&request->status, request->posted.key.source, request->posted.key.tag, 0, 0);
+    request->label = 0;
     request_complete(ep, request, err);
 }
 
@@ -370,10 +393,12 @@ bool skua_mq_cancel(skua_ep *ep, skua_req *req)
     if (unmatched) {
         posted_remove(&ep->posted, &request->posted);
         fail_unmatched(ep, request, SKUA_ERR_CANCELLED);
-        ep_wake(ep);
     }
+    bool cancelled = unmatched || multi_cancel(ep, request);
+    if (cancelled)
+        ep_wake(ep);
     ep_leave(ep);
-    return unmatched;
+    return cancelled;
 }
 
 void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err)
@@ -383,6 +408,7 @@ void mq_fail_receives(skua_ep *ep, const skua_epaddr *peer, skua_err err)
     posted_extract(&ep->posted, peer, &failed);
     list_each (link, &failed)
         fail_unmatched(ep, request_of(posted_of(link)), err);
+    multi_fail(ep, peer, err);
 }
 
 static void orphan_in(struct list *messages, const skua_epaddr *peer)
@@ -399,8 +425,9 @@ static void orphan_in(struct list *messages, const skua_epaddr *peer)
     }
 }
 
-void mq_orphan_messages(skua_ep *ep, const skua_epaddr *peer)
+void mq_orphan_messages(skua_ep *ep, skua_epaddr *peer)
 {
+    labels_forget(peer);
     orphan_in(&ep->unexpected.line, peer);
     orphan_in(&ep->claimed, peer);
 }

@@ -3,6 +3,8 @@
 #include "psm/mq.h"
 #include "psm/transfer.h"
 
+enum { MOST_COPIES_QUEUED = MIB };
+
 INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
 {
     struct ptl_link *link = to->clear;
@@ -27,7 +29,7 @@ INLINE bool send_plain_in_one_frame(const skua_send *send)
 static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
 {
     struct request *request = container_of(out, struct request, out);
-    /* A synchronous send belongs to its transfer, which ends when the receiver says so. */
+    /* A send that waits to hear belongs to its transfer, which ends when the receiver says so. */
     if (request->head.send_id)
         source_on_eager_sent(peer, request->head.send_id);
     else
@@ -48,28 +50,42 @@ static uint32_t piece_size(size_t length, uint32_t most)
     return (uint32_t)min_size(most, max_size(length / pieces + CACHE_LINE, PTL_MIN_FRAME));
 }
 
-static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
+/* head must last as long as out. */
+static void frame_eagerly(const skua_send *send, uint64_t send_id, struct frame_first *head,
+                          struct outgoing *out)
 {
-    skua_epaddr *to = send->to;
     bool whole =
         !send_id && !send->pack && send->length <= PTL_MIN_FRAME - sizeof(struct frame_tagged);
-    request->head =
-        (struct frame_first){ frame_tagged(whole ? OP_TAGGED : OP_TAGGED_FIRST, send->tag),
-                              send->length, send_id };
-    request->out = (struct outgoing){
-        .head = &request->head,
-        .head_size = whole ? sizeof request->head.tagged : sizeof request->head,
-        .frame_size = piece_size(send->length, to->link->stream_frame),
+    *head = (struct frame_first){ frame_tagged(whole ? OP_TAGGED : OP_TAGGED_FIRST, send->tag),
+                                  send->length, send_id };
+    if (send_id && !(send->flags & SKUA_MQ_SYNC))
+        head->tagged.head.flags = FRAME_ON_ARRIVAL;
+    *out = (struct outgoing){
+        .head = head,
+        .head_size = whole ? sizeof head->tagged : sizeof *head,
+        .frame_size = piece_size(send->length, send->to->link->stream_frame),
         .body = { send->data, send->pack },
         .length = send->length,
         .sent = eager_sent,
     };
-    count_message(to, EAGER_SENT, send->length);
+    count_message(send->to, EAGER_SENT, send->length);
+}
+
+static void count_queued(skua_epaddr *to, size_t size)
+{
+    size_t before = list_empty(&to->outbox) ? 0 : to->eager_queued;
+    to->eager_queued = (uint32_t)min_size(before + size, UINT32_MAX);
+}
+
+static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
+{
+    skua_epaddr *to = send->to;
+    frame_eagerly(send, send_id, &request->head, &request->out);
     if (!backlog_forces_poll(to) && outbox_try(to, &request->out)) {
         eager_sent(to, &request->out, SKUA_OK);
         return;
     }
-    to->eager_queued = (list_empty(&to->outbox) ? 0 : to->eager_queued) + send->length;
+    count_queued(to, send->length);
     outbox_queue(to, &request->out);
 }
 
@@ -85,13 +101,13 @@ static size_t eager_limit(const skua_send *send)
 static OUTLINE skua_err start_send(const skua_send *send, struct request *request)
 {
     skua_epaddr *to = send->to;
-    if (send->flags & ~(unsigned)(SKUA_MQ_SYNC | SKUA_MQ_EAGER))
+    if (send->flags & ~(unsigned)(SKUA_MQ_SYNC | SKUA_MQ_EAGER | SKUA_MQ_DELIVERED))
         return fail(SKUA_ERR_ARGUMENT, "unknown send flags %#x", send->flags);
     if (to->error)
         return peer_failure(to, to->error);
 
     bool eager = send->length <= eager_limit(send);
-    if (eager && !(send->flags & SKUA_MQ_SYNC)) {
+    if (eager && !(send->flags & (SKUA_MQ_SYNC | SKUA_MQ_DELIVERED))) {
         send_eagerly(send, request, 0);
         return SKUA_OK;
     }
@@ -113,6 +129,38 @@ FLATTEN skua_err skua_mq_try_send(skua_epaddr *to, skua_tag tag, const void *dat
     if (unlikely(!send_in_one_frame(to, tag, data, length)))
         err = to->error ? peer_failure(to, to->error) : SKUA_AGAIN;
     lock_release(&ep->lock);
+    return err;
+}
+
+static OUTLINE skua_err send_or_queue_copy(const skua_send *send)
+{
+    skua_epaddr *to = send->to;
+    if (send->length > SKUA_MQ_MAX_COPY)
+        return fail(SKUA_ERR_ARGUMENT, "%zu bytes are too many to copy", send->length);
+    if (to->error)
+        return peer_failure(to, to->error);
+    if (backlog_forces_poll(to) || (!to->clear && to->eager_queued > MOST_COPIES_QUEUED))
+        return SKUA_AGAIN;
+    struct frame_first head;
+    struct outgoing out;
+    frame_eagerly(send, 0, &head, &out);
+    if (outbox_try(to, &out))
+        return SKUA_OK;
+    count_queued(to, sizeof out + sizeof head + send->length);
+    return outbox_queue_copy(to, &out, false, NULL);
+}
+
+FLATTEN skua_err skua_mq_send_copy(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
+{
+    skua_ep *ep = to->ep;
+    ep_enter(ep);
+    if (likely(length <= SKUA_MQ_MAX_COPY && send_in_one_frame(to, tag, data, length))) {
+        lock_release(&ep->lock);
+        return SKUA_OK;
+    }
+    skua_err err =
+        send_or_queue_copy(&(skua_send){ .to = to, .tag = tag, .data = data, .length = length });
+    ep_leave(ep);
     return err;
 }
 

@@ -10,6 +10,7 @@ void posted_init(struct posted_queue *queue)
 {
     *queue = (struct posted_queue){ 0 };
     list_init(&queue->line);
+    list_init(&queue->multis);
 }
 
 void posted_fini(struct posted_queue *queue)

@@ -22,6 +22,7 @@ struct posted_queue {
     uint64_t next_age_rank, last_taken_rank;
     size_t leaps; /* Matches far from the one before, since the indexes were last empty. */
     bool skip_line;
+    struct list multis; /* Buffers for many messages; see mq_multi.c. */
 };
 
 void posted_init(struct posted_queue *queue);

@@ -14,7 +14,10 @@ struct request {
     union {
         struct {
             struct user_buffer into;
-            struct posted posted;
+            union {
+                struct posted posted;
+                uint64_t label; /* Once it has matched. */
+            };
         };
         struct {
             struct outgoing out;

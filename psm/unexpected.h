@@ -21,6 +21,7 @@ struct skua_message {
     struct alias *aliases; /* One for each index, in the order of the indexes. */
     size_t length;
     uint64_t send_id;
+    uint64_t label;
     uint32_t arrived; /* Of an eager payload. */
     uint8_t kind;
     uint8_t error; /* Of an orphan. */

@@ -1,4 +1,4 @@
-#include "psm/lock.h"
+#include "base/lock.h"
 
 #include <assert.h>
 #include <sched.h>

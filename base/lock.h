@@ -3,8 +3,8 @@
  * That thread marks its own seat with plain stores. Any other takes the mutex, withdraws the bias,
  * and pays for the fence. A seat belongs to one thread for good, so a late store by a thread that
  * has lost the bias harms nobody. */
-#ifndef PSM_LOCK_H
-#define PSM_LOCK_H
+#ifndef BASE_LOCK_H
+#define BASE_LOCK_H
 
 #include "base/clock.h"
 #include "base/compiler.h"
