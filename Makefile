@@ -11,8 +11,9 @@ LEFT_OUT :=     # A quoted line for each product that a missing dependency rules
 TEST_PARTS :=   # What tests need beyond PRODUCTS.
 TESTS :=        # Programs that test/run runs.
 NATIVE_TESTS := # Those that load no foreign program, and so also run under the sanitizers.
-PACKAGES := gcc libc6-dev pkg-config # Debian packages, to build.
-TEST_PACKAGES :=                     # And to test.
+REQUIRED := gcc libc6-dev pkg-config libnuma-dev libxxhash-dev
+PACKAGES := $(REQUIRED) # Debian packages, to build everything.
+TEST_PACKAGES :=        # And to test.
 LINT_FLAGS :=   # Include paths that clang-tidy needs.
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla \
@@ -43,17 +44,18 @@ link-library = $(call link,-shared -Wl$(comma)-soname$(comma)$(@F) \
 .PHONY: all packages test-packages test test-parts check check-native lint format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
+.SECONDEXPANSION:
 all:
 
 BASE := $(call objects,$(wildcard base/*.c))
-include scripts/open-mpi.mk psm/module.mk
-include $(filter-out psm/module.mk,$(wildcard */module.mk */*/module.mk))
+FIRST := scripts/open-mpi.mk psm/module.mk
+LAST := man/module.mk packaging/module.mk
+include $(FIRST) $(filter-out $(FIRST) $(LAST),$(wildcard */module.mk */*/module.mk)) $(LAST)
 
 all: $(PRODUCTS)
 	@for line in $(LEFT_OUT); do echo "Left out: $$line"; done
 
 # An object's flags come from here, or from a module.mk beside or above its source.
-.SECONDEXPANSION:
 $(BUILD)/obj/%.o: %.c Makefile $$(wildcard $$(*D)/module.mk $$(*D)/../module.mk)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(CODEGEN) $(WARNINGS) $(CFLAGS) -MMD -MP -c -o $@ $<

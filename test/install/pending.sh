@@ -72,8 +72,7 @@ test_a_stopped_rank_does_not_hide_the_others() {
 }
 
 test_another_user_learns_nothing() {
-    setpriv --reuid 65534 true ||
-        { echo "[  SKIPPED ] another user: needs root" && return; }
+    is_really_root || { echo "[  SKIPPED ] another user: needs root" && return; }
     start_native wrong-tag
     local name
     name=$(grep -om 1 'skua-inquiry/.*' /proc/net/unix)

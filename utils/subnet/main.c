@@ -3,6 +3,7 @@
 
 #include <argp.h>
 #include <err.h>
+#include <skua.h>
 #include <string.h>
 
 enum { DEFAULT_TIMEOUT_MS = 5000, DEFAULT_RESWEEP_S = 60, DAY_S = 24 * 60 * 60 };
@@ -199,6 +200,8 @@ static error_t parse(int key, char *text, struct argp_state *state)
         return take_option(key, text);
     return 0;
 }
+
+const char *argp_program_version = "skua-subnet " SKUA_VERSION;
 
 int main(int argc, char **argv)
 {

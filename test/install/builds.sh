@@ -1,0 +1,60 @@
+#!/bin/bash
+# Usage: builds.sh OPTIONAL-PACKAGE...
+# Whole builds of the last commit, for make check-builds. ONLY=NAME runs test_NAME alone.
+source test/install/user.bash
+optional=("$@")
+unset MAKEFLAGS MAKELEVEL
+
+# build ARGUMENT...: there is no time limit.
+build() {
+    output=$(make -s -j"$(nproc)" "$@" 2>&1) || die "this failed: make $*"
+}
+
+install_and_use() {
+    cp "$BUILD/test/manual/mpi_app" .
+    build -C source WERROR=1 install PREFIX="$PWD/prefix" "$@"
+    [[ $output != *'Left out'* ]] || die "something was left out"
+    rm -rf source
+    use_prefix "$PWD/prefix"
+}
+
+test_clone() {
+    expect 0 git clone --quiet "file://$top" source
+    install_and_use CC=gcc
+}
+
+test_tarball_with_clang() {
+    expect 0 make -s -C "$top" dist BUILD="$PWD"
+    mkdir source
+    tar -xzf skua-*.tar.gz -C source --strip-components=1
+    install_and_use CC=clang
+    expect 0 gcc -Iprefix/include prefix/share/skua/examples/ring.c prefix/lib/libskua.a -o ring
+    expect 0 ./ring
+}
+
+# build_without PACKAGE...
+build_without() {
+    echo "without $*"
+    shadow_system
+    expect 0 dpkg --no-triggers --force-depends --remove "$@"
+    hash -r
+    rm -rf build
+    build WERROR=1 LTO= CFLAGS=-O0 install PREFIX="$PWD/build/prefix"
+    sed -n 's/^Left out/  &/p' <<< "$output"
+    expect 0 build/examples/ring
+    unshadow_system
+}
+
+test_without_each_optional_package() {
+    is_really_root || { echo "[  SKIPPED ] removing packages needs root" && return; }
+    expect 0 git clone --quiet "file://$top" .
+    local package
+    for package in "${optional[@]}"; do
+        build_without "$package"
+    done
+    build_without "${optional[@]}"
+}
+
+[[ -z ${ONLY-} ]] || mapfile -t others < <(compgen -A function -X "test_$ONLY" test_)
+unset -f "${others[@]}"
+run_tests
