@@ -1,0 +1,2 @@
+/* Open MPI's installed headers ask for this one by its place in the source tree. */
+#include <shmem.h>
