@@ -18,8 +18,8 @@ struct word {
 };
 
 static struct heap {
-    struct word counter, agreed, balls[LINES];
     _Alignas(4 * KIB) unsigned char room[ROOM + CACHE_LINE];
+    struct word counter, agreed, balls[LINES];
 } * heap;
 
 static struct word static_counter;
@@ -126,7 +126,7 @@ int main(int argc, char **argv)
     heap = shmem_align(_Alignof(struct heap), sizeof *heap);
     if (!heap || shmem_n_pes() != 2)
         errx(USAGE_ERROR, "needs 2 PEs, with a heap of 256 MiB");
-    memset(heap, 0, offsetof(struct heap, room));
+    memset(heap, 0, sizeof *heap);
     struct team team = { shmem_my_pe(), 2, agree, progress, .duration = milliseconds * MSEC };
     team_start(&team);
     for (int i = 2; i < argc; i++)
