@@ -51,6 +51,8 @@ test_another_pml_is_refused() {
     says "'--mca pml ob1' would replace Skua"
     expect 125 skua-run echo -gmca pml skua,ob1
     expect 125 skua-run echo -x OMPI_MCA_pml=^skua
+    expect 125 skua-run echo --mca spml ucx
+    expect 125 skua-run echo -x OMPI_MCA_atomic=basic
     expect 125 skua-run echo --mca mca_base_component_path /c
     says "would hide Skua"
 }
