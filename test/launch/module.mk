@@ -1,7 +1,7 @@
 LAUNCH_TESTS := $(BUILD)/test/launch
 TEST_PACKAGES += openssh-client openssh-server mpich libmpich-dev bsdutils hostname iproute2 \
 	nftables clang libclang-rt-dev
-TESTS += $(addprefix test/launch/,hosts.sh output.sh ssh.sh fuzz)
+TESTS += $(addprefix test/launch/,hosts.sh output.sh pmix.sh ssh.sh fuzz)
 
 CLUSTER_PARTS := $(if $(OMPI),$(LAUNCH_TESTS)/open_mpi_sum) \
 	$(if $(call have,mpich),$(LAUNCH_TESTS)/mpich_sum)

@@ -156,9 +156,9 @@ test_skua_run_reaches_remote_ranks() {
 }
 
 test_ranks_in_containers_still_share_memory() {
-    expect 0 mpspawn --ppn 2 "${three[@]}" \
-        unshare --map-current-user --ipc --pid --mount --fork "$ring"
-    ring_crossed_three_hosts
+    expect 0 mpspawn --host host1:5 --stats \
+        unshare --map-current-user --ipc --pid --mount --fork "$job_ranks"
+    says "shm large_received 5"
 }
 
 test_the_manual() {

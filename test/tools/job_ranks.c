@@ -90,6 +90,22 @@ static void each_peer_is_the_rank_it_stands_for(void **state UNUSED)
     }
 }
 
+static void a_large_message_crosses_whatever_parts_the_ranks(void **state UNUSED)
+{
+    static char out[MIB], in[MIB];
+    skua_epaddr *next;
+    skua_req req;
+    memset(out, rank, sizeof out);
+    assert_ok(skua_job_barrier(job));
+    assert_ok(skua_job_peer(job, (rank + 1) % RANKS, &next));
+    skua_recv recv = { .buffer = in, .capacity = sizeof in };
+    assert_ok(skua_mq_irecv(skua_job_ep(job), &recv, &req));
+    assert_ok(skua_mq_send(&(skua_send){ .to = next, .data = out, .length = sizeof out }));
+    assert_ok(skua_mq_wait(skua_job_ep(job), &req, SKUA_FOREVER));
+    memset(out, (rank + RANKS - 1) % RANKS, sizeof out);
+    assert_memory_equal(in, out, sizeof in);
+}
+
 static void leaving_loses_no_message(void **state UNUSED)
 {
     for (int i = 0; i < BURST * RANKS; i++)
@@ -118,6 +134,7 @@ int main(int argc UNUSED, char **argv)
         cmocka_unit_test(handlers_run_and_find_new_peers_in_a_barrier),
         cmocka_unit_test(a_handler_may_not_wait_for_the_job),
         cmocka_unit_test(each_peer_is_the_rank_it_stands_for),
+        cmocka_unit_test(a_large_message_crosses_whatever_parts_the_ranks),
         cmocka_unit_test(leaving_loses_no_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
