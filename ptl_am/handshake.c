@@ -2,6 +2,10 @@
  *
  * Each side sends one hello. The side that dials sends it at once, and may then fill its lane. If
  * both dial, each hello travels on its own socket, and the one that the lower epid dialled stays.
+ *
+ * A hello can outlive its link, and must not then join one that has another partner. So a lane
+ * names the one link that may read it, and either side sets that name before it takes the other's
+ * hello.
  */
 #include "base/cancel.h"
 #include "base/memfd.h"
@@ -180,16 +184,14 @@ static void take_hello(struct link *link, const struct arrival *arrival, pid_t p
                     arrival->hello.enrolled && link->shm->enrolled);
 }
 
-/* Frees the link. */
+/* Ends the link. If it still has its socket, a new connection has taken its place. */
 static void lose(struct link *link)
 {
     bool closed =
         (link->in.lane && link->in.lane->closed) || (link->out.lane && link->out.lane->closed);
     if (link->in.lane)
         receiving_drain(link);
-    /* Without a socket it cannot linger, and nobody is left to read. */
-    channel_close(link->shm, &link->channel);
-    if (closed)
+    if (closed || link->channel)
         ptl_lost(&link->base, fail(SKUA_ERR_CLOSED, "it closed the connection"));
     else if (link->in.lane)
         ptl_lost(&link->base, fail(SKUA_ERR_PEER_DIED, "its process ended without closing"));
@@ -207,19 +209,31 @@ static bool knows_secret(const struct shm *shm, const struct hello *hello)
     return !difference;
 }
 
-/* The link for a stranger that has proved itself, or NULL. */
-static struct link *link_for(struct shm *shm, uint64_t epid)
+/* False if the lane already has another reader. */
+static bool reserve_for(struct lane *lane, uint64_t token)
 {
+    uint64_t reader = 0;
+    return atomic_compare_exchange_strong(&lane->reader, &reader, token) || reader == token;
+}
+
+/* The link for a stranger that has proved itself, or NULL. */
+static struct link *link_for(struct shm *shm, const struct arrival *arrival)
+{
+    uint64_t epid = arrival->hello.epid, reader = arrival->lane->reader;
     struct link *link = link_find(shm, epid);
-    /* A second hello: it has disconnected, and is back before we noticed. */
-    if (link && link->in.lane) {
+    /* It was joined to a link of ours that has ended. */
+    if (reader && (!link || reader != link->token))
+        return NULL;
+    /* It has disconnected, and was back before we noticed. */
+    if (link &&
+        (link->in.lane || (link->out.lane && !reserve_for(link->out.lane, arrival->hello.token)))) {
         lose(link);
         link = link_find(shm, epid);
     }
     if (link)
-        return link;
+        return reserve_for(arrival->lane, link->token) ? link : NULL;
     link = link_new(shm, &(struct ptl_addr){ .epid = epid });
-    if (link && !ptl_accepted(&link->base, epid)) {
+    if (link && !(reserve_for(arrival->lane, link->token) && ptl_accepted(&link->base, epid))) {
         link_free(link);
         return NULL;
     }
@@ -228,8 +242,7 @@ static struct link *link_for(struct shm *shm, uint64_t epid)
 
 static void admit(struct shm *shm, struct channel *stranger, const struct arrival *arrival)
 {
-    struct link *link =
-        knows_secret(shm, &arrival->hello) ? link_for(shm, arrival->hello.epid) : NULL;
+    struct link *link = knows_secret(shm, &arrival->hello) ? link_for(shm, arrival) : NULL;
     if (!link) {
         shm->turned_away++;
         discard(arrival);
@@ -292,6 +305,19 @@ static bool settle_crossing(struct link *link)
     return link->in.lane || !hear_all_strangers(link->shm);
 }
 
+static void hear_end(struct link *link, const struct channel *channel)
+{
+    if (link->state == LINK_LINGERING) {
+        link_free(link);
+    } else if (channel == link->crossing && !link->in.lane->closed) {
+        channel_close(link->shm, &link->crossing);
+    } else if (settle_crossing(link)) {
+        /* Without a socket it cannot linger, and nobody is left to read. */
+        channel_close(link->shm, &link->channel);
+        lose(link);
+    }
+}
+
 static void hear_link(struct channel *channel)
 {
     struct link *link = channel->link;
@@ -314,16 +340,9 @@ static void hear_link(struct channel *channel)
         if (link->state != LINK_LINGERING)
             ptl_lost(&link->base,
                      fail(SKUA_ERR_SYSTEM, "cannot take its memory (see ulimit -n): %m"));
-        else
-            link_free(link);
         break;
     case HEARD_END:
-        if (link->state == LINK_LINGERING)
-            link_free(link);
-        else if (channel == link->crossing && !link->in.lane->closed)
-            channel_close(link->shm, &link->crossing);
-        else if (settle_crossing(link))
-            lose(link);
+        hear_end(link, channel);
         break;
     }
 }

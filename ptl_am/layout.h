@@ -51,6 +51,7 @@ struct lane {
     _Alignas(CACHE_LINE) _Atomic uint32_t bell;
     _Atomic uint32_t starved; /* The sender sleeps until there is room. */
     _Atomic uint32_t closed;  /* Either side has left in good order. */
+    _Atomic uint64_t reader;  /* The token of the one link that may read it, or 0. */
     /* For the buffers that the sender lets its peer write; see direct.c. */
     _Alignas(CACHE_LINE) _Atomic uint64_t gates[GATES];
     /* Alone in a pair of lines, since processors fetch them in pairs. */
