@@ -178,12 +178,14 @@ skua_subnet_err operation_await(struct operation *operation)
     if (operation->call.done)
         return SKUA_SUBNET_OK;
     skua_subnet *subnet = operation->call.subnet;
-    struct outcome outcome = { .known = false };
+    /* A callback cannot wait, so a handle has one waiter at most. */
+    struct outcome *outcome = &subnet->awaited;
+    *outcome = (struct outcome){ .known = false };
     operation->call.done = keep_outcome;
-    operation->call.context = &outcome;
-    while (!outcome.known)
+    operation->call.context = outcome;
+    while (!outcome->known)
         skua_subnet_wait(subnet, NEVER);
-    return outcome_recall(&outcome);
+    return outcome_recall(outcome);
 }
 
 skua_subnet_err operation_refuse(struct operation *operation, skua_subnet_err err)

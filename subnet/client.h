@@ -5,6 +5,7 @@
 #include "subnet/cache.h"
 #include "subnet/exchange.h"
 #include "subnet/lookup.h"
+#include "subnet/outcome.h"
 #include "subnet/port.h"
 #include "subnet/watch.h"
 
@@ -19,6 +20,7 @@ struct skua_subnet {
     struct responder *responder; /* Only while serving. */
     skua_subnet_fabric served;   /* Our own list of the caller's nodes. */
     struct list operations;
+    struct outcome awaited;
     bool in_progress, closing;
 };
 
