@@ -74,6 +74,8 @@ static skua_err open_transports(skua_ep *ep)
         opened[i]->port = &ep->ports[ep->port_count++];
         *opened[i]->port = (struct port){ .ptl = opened[i], .ep = ep };
     }
+    if (!err && !ep->port_count)
+        return fail(SKUA_ERR_SYSTEM, "no transport can be opened: %s", explanation());
     return err;
 }
 

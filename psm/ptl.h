@@ -173,6 +173,12 @@ void ptl_wake(struct ptl *ptl);
  * take them without any poll: the engine then sees to it that the peer is heard now and then. */
 void ptl_sent_much(struct ptl_link *link);
 
+/* The endpoint's transports, in the order of its device list, then NULL. */
+struct ptl *ptl_at(const struct ptl *any, size_t index);
+
+/* Another of them has taken over a link on which nothing has arrived, and set its ops and ptl. */
+void ptl_moved(struct ptl_link *link);
+
 /* Upcalls, from poll only. */
 
 /* A peer that proved our secret has connected. A crossed connect is not reported: the PTL joins it

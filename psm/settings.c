@@ -3,6 +3,7 @@
 
 #include "base/cancel.h"
 #include "base/nearest.h"
+#include "base/rdma_devices.h"
 #include "base/text.h"
 #include "psm/ptl.h"
 #include "psm/site.h"
@@ -101,11 +102,11 @@ static bool read_number(char **text, unsigned long max, unsigned long *number)
     return isdigit((unsigned char)**text) && (*number = strtoul(*text, text, 10)) <= max;
 }
 
-static bool parse_net(UNUSED const struct row *row, char *text, void *field)
+static bool parse_interface(char *text, struct net_choice *net)
 {
-    struct net_choice *net = field;
-    if (strcasecmp(text, "auto") == 0)
-        return true;
+    if (net->text[0])
+        return fail(false, "%s and %s are no RDMA devices, and only one interface can be named",
+                    net->text, text);
     if (snprintf(net->text, sizeof net->text, "%s", text) >= (int)sizeof net->text)
         return fail(false, "too long for an interface or a subnet");
     char *prefix = text;
@@ -118,6 +119,34 @@ static bool parse_net(UNUSED const struct row *row, char *text, void *field)
         return fail(false, "expected an interface such as eth0, or a subnet such as 10.1.0.0/16");
     net->prefix = (unsigned)(128 - most + bits);
     return true;
+}
+
+static bool parse_net(UNUSED const struct row *row, char *text, void *field)
+{
+    struct net_choice *net = field;
+    if (strcasecmp(text, "auto") == 0)
+        return true;
+    for (char *rest, *name = strtok_r(text, ", \t", &rest); name;
+         name = strtok_r(NULL, ", \t", &rest)) {
+        size_t used = strlen(net->ports);
+        if (rdma_device_exists(name))
+            snprintf(net->ports + used, sizeof net->ports - used, "%s,", name);
+        else if (!parse_interface(name, net))
+            return false;
+    }
+    return true;
+}
+
+static bool parse_pkey(UNUSED const struct row *row, char *text, void *field)
+{
+    enum { PARTITION = 0x7fff };
+    if (strcasecmp(text, "auto") == 0)
+        return true;
+    char *end;
+    unsigned long pkey = strtoul(text, &end, 16);
+    *(uint16_t *)field = (uint16_t)(pkey & PARTITION);
+    return (isxdigit((unsigned char)*text) && !*end && pkey <= UINT16_MAX && pkey & PARTITION) ||
+           fail(false, "expected auto, or a P_Key such as 0x8010");
 }
 
 static bool parse_timeout(const struct row *row, char *text, void *field)
@@ -174,7 +203,8 @@ static const struct row rows[] = {
     { .name = "SKUA_NET",
       .initial = "auto",
       .help = "The network to use: an interface (eth1), an address or a subnet (10.1.0.0/16, "
-              "fd00::/64). With auto, peers try each address of this host.",
+              "fd00::/64), or RDMA ports (mlx5_0:1,mlx5_1), or both. With auto, the nearest "
+              "RDMA ports are used, and peers try each address of this host.",
       .parse = parse_net,
       .offset = offsetof(struct settings, net) },
     { .name = "SKUA_NET_TIMEOUT",
@@ -183,6 +213,12 @@ static const struct row rows[] = {
       .parse = parse_timeout,
       .max = 1000000,
       .offset = offsetof(struct settings, net_timeout) },
+    { .name = "SKUA_VERBS_PKEY",
+      .initial = "auto",
+      .help = "The InfiniBand partition, in hex. With auto, the first of which the port is a full "
+              "member.",
+      .parse = parse_pkey,
+      .offset = offsetof(struct settings, pkey) },
     { .name = "SKUA_UDP_PORTS",
       .initial = "any",
       .help = "The UDP ports that endpoints may take, one each: a port, or a range such as "

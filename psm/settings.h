@@ -18,6 +18,7 @@ enum bulk_way { BULK_AUTO, BULK_STREAM, BULK_DIRECT };
 /* An interface by name, or a subnet; text is empty if the choice is ours. */
 struct net_choice {
     char text[64];
+    char ports[256]; /* Of RDMA devices, each with a comma behind it. */
     bool is_subnet;
     uint8_t subnet[16]; /* IPv4 as ::ffff:a.b.c.d. */
     unsigned prefix;
@@ -39,6 +40,7 @@ struct settings {
     struct port_range udp_ports;
     uint64_t udp_buffer;
     unsigned udp_offload;
+    uint16_t pkey; /* 0 if the choice is ours. */
 };
 
 /* Takes each value from the environment, or else from opts, a settings file or its row. */

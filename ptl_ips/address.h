@@ -13,7 +13,13 @@ void epid_claim(struct ptl_addr *addr, enum epid_kind kind, uint32_t host, uint3
 /* False if the epid is of another kind. */
 bool epid_read(const struct ptl_addr *addr, enum epid_kind kind, uint32_t *host, uint32_t *place);
 
-enum locator_kind { LOCATOR_UDP4 = 1, LOCATOR_UDP6 };
+enum locator_kind {
+    LOCATOR_UDP4 = 1,
+    LOCATOR_UDP6,
+    LOCATOR_INFINIBAND,
+    LOCATOR_ROCE4,
+    LOCATOR_ROCE6
+};
 
 /* The most bytes that one more locator may have. */
 size_t locator_room(const struct ptl_addr *addr);

@@ -11,6 +11,7 @@ enum { EAGER_LIMIT = 64 * KIB, MOST_FAREWELLS = 12 };
 #define PING_INTERVAL (500 * MSEC)
 #define PING_SPACING MSEC
 #define LONGEST_FAREWELL_WAIT (25 * MSEC)
+#define DETOUR_AFTER (200 * MSEC)
 
 struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_state state)
 {
@@ -105,7 +106,7 @@ void conn_end(struct ips *ips, struct conn *conn, enum ending ending)
     enlist(&ips->ready, &conn->ready_link);
 }
 
-static skua_err explain_ending(const struct ips *ips, const struct conn *conn)
+skua_err conn_explain(const struct ips *ips, const struct conn *conn, enum ending ending)
 {
     static const struct {
         skua_err err;
@@ -122,12 +123,18 @@ static skua_err explain_ending(const struct ips *ips, const struct conn *conn)
                             "refused us: it is another endpoint, has another key, or is closing" },
         [ENDED_VERSION] = { SKUA_ERR_UNREACHABLE, "speaks another version of the protocol" },
         [ENDED_UNANSWERED] = { SKUA_ERR_UNREACHABLE,
-                               "did not answer within SKUA_NET_TIMEOUT; check the firewall, or "
+                               "did not answer in time (SKUA_NET_TIMEOUT); check the firewall, or "
                                "choose another interface with SKUA_NET" },
     };
     char name[PATH_NAME_SIZE];
-    ips->link->ops->name(&conn->path, name);
-    return fail(endings[conn->ending].err, "the peer at %s %s", name, endings[conn->ending].text);
+    const struct datalink_ops *ops = ips->link->ops;
+    ops->name(&conn->path, name);
+    skua_err err = endings[ending].err;
+    const char *obstacle =
+        ops->obstacle && err != SKUA_ERR_CLOSED ? ops->obstacle(ips->link, &conn->path) : NULL;
+    if (obstacle)
+        return fail(err, "the peer at %s cannot be reached: %s", name, obstacle);
+    return fail(err, "the peer at %s %s", name, endings[ending].text);
 }
 
 void conn_report(struct ips *ips, struct conn *conn)
@@ -149,7 +156,7 @@ void conn_report(struct ips *ips, struct conn *conn)
 void conn_report_end(struct ips *ips, struct conn *conn)
 {
     ips->events++;
-    ptl_lost(&conn->link, explain_ending(ips, conn));
+    ptl_lost(&conn->link, conn_explain(ips, conn, conn->ending));
 }
 
 static void say_farewell(struct ips *ips, struct conn *conn)
@@ -188,7 +195,7 @@ bool conn_is_silent(const struct ips *ips, struct conn *conn)
     if (!conn->asking)
         conn->heard = ips->now;
     conn->asking = true;
-    return ips->now - max_size(conn->heard, ips->resumed) >= ips->patience;
+    return conn_silence(ips, conn) >= ips->patience;
 }
 
 /* NEVER while the sender has reasons of its own to probe. */
@@ -235,6 +242,17 @@ void conn_schedule(struct ips *ips, struct conn *conn)
         timers_set(&ips->timers, &conn->timer, at);
 }
 
+static void probe(struct ips *ips, struct conn *conn)
+{
+    if (conn_is_silent(ips, conn)) {
+        conn_end(ips, conn, ENDED_SILENT);
+        return;
+    }
+    if (ips->link->ops->detour && conn_silence(ips, conn) >= DETOUR_AFTER)
+        ips->link->ops->detour(ips->link, &conn->path);
+    output_probe(ips, conn->flow);
+}
+
 static void expire_open(struct ips *ips, struct conn *conn)
 {
     bool ping = ips->now >= ping_time(ips, conn);
@@ -246,12 +264,8 @@ static void expire_open(struct ips *ips, struct conn *conn)
         return;
     }
     output_flow(ips, flow, false);
-    if (sender_expire(&flow->sender, &ips->blocks, flow->sendq.end, ips->now) || ping) {
-        if (conn_is_silent(ips, conn))
-            conn_end(ips, conn, ENDED_SILENT);
-        else
-            output_probe(ips, flow);
-    }
+    if (sender_expire(&flow->sender, &ips->blocks, flow->sendq.end, ips->now) || ping)
+        probe(ips, conn);
     output_flow(ips, flow, false);
     if (ips->now >= rest_time(flow))
         flow_rest(ips, flow);
@@ -263,6 +277,8 @@ void conn_expire(struct ips *ips, struct conn *conn)
     case CONN_CALLING:
     case CONN_CONFIRMING:
         handshake_expire(ips, conn);
+        if (conn->link.ptl != &ips->ptl)
+            return;
         break;
     case CONN_OPEN:
         expire_open(ips, conn);

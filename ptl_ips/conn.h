@@ -16,6 +16,7 @@ enum ips_counter {
     ACKS_SENT,
     PROBES_SENT,
     BYTES_RESENT,
+    CALLS_HANDED_OVER,
     DROPPED_TRUNCATED,
     DROPPED_MALFORMED,
     DROPPED_STALE,
@@ -164,6 +165,12 @@ static inline void conn_hear(const struct ips *ips, struct conn *conn)
     conn->asking = false;
 }
 
+/* How long we have been asking. */
+static inline nsec_t conn_silence(const struct ips *ips, const struct conn *conn)
+{
+    return ips->now - max_size(conn->heard, ips->resumed);
+}
+
 /* Adds to a list an item that may be in it already. */
 static inline void enlist(struct list *list, struct list *item)
 {
@@ -180,6 +187,8 @@ struct conn *conn_by_id(const struct ips *ips, uint64_t id);
 struct conn *conn_by_epid(const struct ips *ips, uint64_t epid);
 void conn_set_path(struct ips *ips, struct conn *conn, const struct path *path, size_t their_size);
 void conn_open(struct ips *ips, struct conn *conn);
+/* Says why it would end so, and returns the error that the engine would be told. */
+skua_err conn_explain(const struct ips *ips, const struct conn *conn, enum ending ending);
 /* The engine hears of it at the next poll, after the frames that came before. */
 void conn_end(struct ips *ips, struct conn *conn, enum ending ending);
 /* Makes the upcalls for one that is ready. It may be gone afterwards. */
@@ -200,6 +209,17 @@ nsec_t handshake_deadline(const struct conn *conn);
 void handshake_expire(struct ips *ips, struct conn *conn);
 /* Makes every cookie that was given to this peer worthless. */
 void handshake_forget(struct ips *ips, uint64_t epid);
+
+/* ---- siblings.c ---- */
+
+/* An endpoint has one of these transports for each link. Returns the one after ips in the order of
+ * the device list, or NULL. */
+struct ips *sibling_after(struct ips *ips);
+struct ips *sibling_first(struct ips *ips);
+/* The connection to this peer on any of them, or NULL. */
+struct conn *sibling_conn(struct ips *ips, uint64_t epid);
+/* Moves a connection that is still calling, with the frames it has queued. False without memory. */
+bool sibling_adopt(struct ips *to, struct conn *conn);
 
 /* ---- flow.c ---- */
 

@@ -47,6 +47,7 @@ struct datalink {
     bool backlog;     /* receive may have something that fd does not show. */
     size_t max_train; /* In bytes. */
     size_t capacity;  /* Bytes that can wait to be received without loss. */
+    nsec_t patience;  /* With a call that a later transport could take instead; 0 for no limit. */
 };
 
 struct datalink_ops {
@@ -60,12 +61,23 @@ struct datalink_ops {
     enum departure (*send)(struct datalink *link, const struct path *to, const struct train *train);
     /* Returns false if nothing has come. */
     bool (*receive)(struct datalink *link, struct arrival *arrival);
-    /* Changes watched, if it can. Watching makes every arrival dearer. */
+    /* Sets watched, if it can, before each sleep. Watching makes every arrival dearer. */
     void (*watch)(struct datalink *link, bool watched);
     /* Sleeps until something comes, or until the given time. */
     void (*wait)(struct datalink *link, nsec_t until);
     void (*close)(struct datalink *link);
     void (*describe)(struct datalink *link, skua_fact_visitor *visit, void *context);
+
+    /* The rest are optional. */
+
+    /* The path has gone quiet. The link may put another to the same peer in its place. */
+    void (*detour)(struct datalink *link, struct path *path);
+    /* The peer now sends by `from`, perhaps after a detour. */
+    void (*follow)(struct path *path, const struct path *from);
+    /* Why nothing can be sent on a path, or NULL if no reason is known. */
+    const char *(*obstacle)(struct datalink *link, const struct path *path);
+    /* Takes what the peer's link gave to ips_send_note. */
+    void (*take_note)(struct datalink *link, struct ptl_link *from, const void *note, size_t size);
 };
 
 #endif

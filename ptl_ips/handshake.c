@@ -10,7 +10,7 @@
 enum { FOR_NONCE, FOR_ID, FOR_COOKIE };
 
 struct call {
-    uint8_t secret[SKUA_KEY_SIZE]; /* The callee's. */
+    struct ptl_addr callee;
     uint64_t nonce, cookie;
     nsec_t retry_at;
     unsigned tries;
@@ -62,7 +62,7 @@ static void call_on(struct ips *ips, const struct conn *conn, const struct path 
                                       .nonce = call->nonce,
                                       .cookie = call->cookie };
     greet(ips, path, conn->state == CONN_CALLING ? WIRE_HELLO : WIRE_CONFIRM, greeting,
-          call->secret);
+          call->callee.secret);
 }
 
 /* Each try adds a path, so the likeliest wins if it works at all. */
@@ -81,22 +81,28 @@ static void try_again(struct ips *ips, struct conn *conn)
     conn_schedule(ips, conn);
 }
 
+static void begin(struct ips *ips, struct conn *conn, const struct call *plan)
+{
+    *conn->flow->call = *plan;
+    conn_set_path(ips, conn, &plan->paths[0], WIRE_MAX_PACKET);
+    try_again(ips, conn);
+}
+
 static skua_err start_call(struct ips *ips, const struct ptl_addr *addr, struct conn **conn)
 {
-    struct call plan = { 0 };
+    struct call plan = { .callee = *addr };
     plan.path_count = ips->link->ops->paths(ips->link, addr, plan.paths);
     if (!plan.path_count)
         return SKUA_ERR_UNREACHABLE;
     if (!proof_load())
         return SKUA_ERR_SYSTEM;
-    memcpy(plan.secret, addr->secret, sizeof plan.secret);
     plan.nonce = proof_derive(ips->seed, FOR_NONCE, ips->calls++, 0, 0);
     struct wire_greeting greeting = { .caller = own_epid(ips),
                                       .callee = le64toh(addr->epid),
                                       .nonce = plan.nonce };
     ips_read_clock(ips);
     struct call *call = malloc(sizeof *call);
-    *conn = call ? conn_new(ips, greeting.callee, id_for(plan.secret, &greeting) | 1, CONN_CALLING)
+    *conn = call ? conn_new(ips, greeting.callee, id_for(addr->secret, &greeting) | 1, CONN_CALLING)
                  : NULL;
     if (!*conn || !flow_wake(ips, *conn)) {
         if (*conn)
@@ -104,10 +110,8 @@ static skua_err start_call(struct ips *ips, const struct ptl_addr *addr, struct 
         free(call);
         return fail(SKUA_ERR_MEMORY, "out of memory");
     }
-    *call = plan;
     (*conn)->flow->call = call;
-    conn_set_path(ips, *conn, &call->paths[0], WIRE_MAX_PACKET);
-    try_again(ips, *conn);
+    begin(ips, *conn, &plan);
     return SKUA_OK;
 }
 
@@ -117,7 +121,7 @@ skua_err ips_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_li
     if (addr->epid == ips->addr->epid)
         return fail(SKUA_ERR_UNREACHABLE, "only the transport \"self\" leads to this endpoint");
     /* The peer may have called while the application was away. */
-    struct conn *conn = conn_by_epid(ips, le64toh(addr->epid));
+    struct conn *conn = sibling_conn(ips, le64toh(addr->epid));
     skua_err err = conn ? SKUA_OK : start_call(ips, addr, &conn);
     if (err)
         return err;
@@ -133,11 +137,34 @@ nsec_t handshake_deadline(const struct conn *conn)
     return conn->flow->call->retry_at;
 }
 
+/* A call that nobody has answered goes on over the next link that has a way to the callee. */
+static bool hand_over(struct ips *ips, struct conn *conn, enum ending why)
+{
+    const struct call *call = conn->flow->call;
+    struct call plan = { .callee = call->callee, .nonce = call->nonce };
+    struct ips *next = conn->state == CONN_CALLING ? ips : NULL;
+    while (next && !plan.path_count && (next = sibling_after(next)))
+        plan.path_count = next->link->ops->paths(next->link, &plan.callee, plan.paths);
+    if (!next || !sibling_adopt(next, conn))
+        return false;
+    if (!ips->counters[CALLS_HANDED_OVER]++) {
+        conn_explain(ips, conn, why);
+        log_line("trying %s in place of %s: %s", next->ptl.ops->name, ips->ptl.ops->name,
+                 explanation());
+    }
+    begin(next, conn, &plan);
+    return true;
+}
+
 void handshake_expire(struct ips *ips, struct conn *conn)
 {
     if (ips->now < conn->flow->call->retry_at)
         return;
-    if (conn_is_silent(ips, conn))
+    bool is_silent = conn_is_silent(ips, conn);
+    bool is_slow = ips->link->patience && conn_silence(ips, conn) >= ips->link->patience;
+    if ((is_silent || is_slow) && hand_over(ips, conn, ENDED_UNANSWERED))
+        return;
+    if (is_silent)
         conn_end(ips, conn, ENDED_UNANSWERED);
     else
         try_again(ips, conn);
@@ -164,10 +191,12 @@ static void give_up_path(struct ips *ips, const struct wire_greeting *greeting, 
     call->refused |= 1U << greeting->path;
     if (greeting->path == 0)
         conn->ending = why;
-    if (conn->state == CONN_CONFIRMING || call->refused + 1 == 1U << call->path_count)
-        conn_end(ips, conn, conn->ending);
-    else if (call->refused + 1 == 1U << call->begun)
+    if (conn->state == CONN_CONFIRMING || call->refused + 1 == 1U << call->path_count) {
+        if (!hand_over(ips, conn, conn->ending))
+            conn_end(ips, conn, conn->ending);
+    } else if (call->refused + 1 == 1U << call->begun) {
         try_again(ips, conn);
+    }
 }
 
 void handshake_bounced(struct ips *ips, const struct wire_greeting *packet)
@@ -184,7 +213,7 @@ static void on_challenge(struct ips *ips, const struct wire_greeting *packet)
     if (!conn)
         return;
     struct call *call = conn->flow->call;
-    if (!is_proven(call->secret, packet)) {
+    if (!is_proven(call->callee.secret, packet)) {
         ips->counters[DROPPED_UNPROVEN]++;
         return;
     }
@@ -209,7 +238,9 @@ static uint32_t *era_of(struct ips *ips, uint64_t epid)
 
 void handshake_forget(struct ips *ips, uint64_t epid)
 {
-    ++*era_of(ips, epid);
+    /* While we close, the others may be gone, and nobody is admitted. */
+    for (ips = ips->closing ? NULL : sibling_first(ips); ips; ips = sibling_after(ips))
+        ++*era_of(ips, epid);
 }
 
 /* A cookie holds only while nothing changes between us and the caller. So a CONFIRM that is
@@ -236,12 +267,16 @@ static bool admit(struct ips *ips, struct conn *conn, const struct wire_greeting
 {
     if (conn && !call_of(conn)) {
         /* The engine must hear the end of the old connection first. */
-        if (conn->state == CONN_OPEN)
-            conn_end(ips, conn, ENDED_REPLACED);
+        if (conn->state == CONN_OPEN) {
+            conn_end(ips_of(conn->link.ptl), conn, ENDED_REPLACED);
+            ips->events++;
+        }
         return false;
     }
     /* Of two crossed calls that have both got this far, the one from the lower epid wins. */
     if (conn && conn->state == CONN_CONFIRMING && greeting->callee < greeting->caller)
+        return false;
+    if (conn && conn->link.ptl != &ips->ptl && !sibling_adopt(ips, conn))
         return false;
     if (conn) {
         lookup_remove(&ips->by_id, &conn->id);
@@ -280,7 +315,7 @@ static void on_call(struct ips *ips, const struct wire_greeting *packet, const s
             welcome(ips, conn);
         return;
     }
-    conn = conn_by_epid(ips, greeting.caller);
+    conn = sibling_conn(ips, greeting.caller);
     uint64_t cookie = cookie_for(ips, id, greeting.caller, conn);
     if (greeting.prefix.type == WIRE_CONFIRM) {
         if (greeting.cookie != cookie)

@@ -103,7 +103,23 @@ static void on_header(struct ips *ips, const uint8_t *packet, size_t size, const
     } else {
         if (conn->state == CONN_CONFIRMING)
             conn_open(ips, conn);
+        if (header.prefix.type & WIRE_URGENT && ips->link->ops->follow)
+            ips->link->ops->follow(&conn->path, from);
         on_traffic(ips, conn, &header, packet + sizeof header, size - sizeof header);
+    }
+}
+
+static void on_note(struct ips *ips, const struct wire_header *header, size_t size)
+{
+    struct conn *conn = conn_by_id(ips, le64toh(header->id));
+    uint64_t note_size = le64toh(header->seq);
+    if (!ips->link->ops->take_note || note_size > size - sizeof *header) {
+        drop(ips, DROPPED_MALFORMED);
+    } else if (!conn || conn->state != CONN_OPEN || !conn->announced) {
+        drop(ips, DROPPED_STALE);
+    } else {
+        ips->cadence.last_traffic = ips->now;
+        ips->link->ops->take_note(ips->link, &conn->link, header + 1, note_size);
     }
 }
 
@@ -118,6 +134,8 @@ static void on_packet(struct ips *ips, const uint8_t *packet, size_t size, const
     else if (legible && prefix->type >= WIRE_HELLO && prefix->type <= WIRE_REFUSE &&
              size == sizeof(struct wire_greeting))
         handshake_input(ips, (const struct wire_greeting *)packet, from);
+    else if (legible && type == WIRE_NOTE)
+        on_note(ips, (const struct wire_header *)packet, size);
     else
         drop(ips, DROPPED_MALFORMED);
 }

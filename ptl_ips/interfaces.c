@@ -62,7 +62,7 @@ static bool read_entry(const struct ifaddrs *entry, struct interface *interface)
     return !IN6_IS_ADDR_LINKLOCAL(&interface->address);
 }
 
-static bool is_chosen(const struct net_choice *choice, const struct interface *interface)
+bool interface_is_chosen(const struct net_choice *choice, const struct interface *interface)
 {
     struct in6_addr subnet;
     memcpy(&subnet, choice->subnet, sizeof subnet);
@@ -153,7 +153,7 @@ skua_err interfaces_find(const struct net_choice *choice, struct interfaces *fou
     for (const struct ifaddrs *entry = entries; found->at && entry; entry = entry->ifa_next) {
         struct interface *interface = &found->at[found->count];
         /* An interface with no carrier is used only if it is asked for. */
-        found->count += read_entry(entry, interface) && is_chosen(choice, interface) &&
+        found->count += read_entry(entry, interface) && interface_is_chosen(choice, interface) &&
                         (choice->text[0] || entry->ifa_flags & (IFF_RUNNING | HAS_CARRIER));
     }
     freeifaddrs(entries);

@@ -22,6 +22,7 @@ struct interfaces {
 /* Lists the addresses that are up. With a choice, only the best of those that it names. */
 skua_err interfaces_find(const struct net_choice *choice, struct interfaces *found);
 
+bool interface_is_chosen(const struct net_choice *choice, const struct interface *interface);
 bool interface_is_loopback(const struct interface *interface);
 /* Whether the two agree in their first bits. */
 bool ip_in_subnet(const struct in6_addr *address, const struct in6_addr *subnet, unsigned bits);

@@ -17,8 +17,9 @@ enum {
 #define LOOK_GAP_WITHOUT_PEERS (100 * USEC)
 #define ATTENTIVE (100 * USEC)
 
-static void free_ips(struct ips *ips)
+void ips_free(struct ptl *ptl)
 {
+    struct ips *ips = ips_of(ptl);
     ips->link->ops->close(ips->link);
     lookup_fini(&ips->by_id);
     lookup_fini(&ips->by_epid);
@@ -48,7 +49,7 @@ skua_err ips_open(const struct ptl_ops *ops, const struct ptl_params *params, st
     list_init(&ips->ready);
     list_init(&ips->doomed);
     if (!lookup_init(&ips->by_id) || !lookup_init(&ips->by_epid)) {
-        free_ips(ips);
+        ips_free(&ips->ptl);
         return fail(SKUA_ERR_MEMORY, "out of memory");
     }
     *ptl = &ips->ptl;
@@ -149,8 +150,7 @@ static nsec_t prepare_sleep(struct ips *ips)
 {
     struct datalink *link = ips->link;
     ips->cadence.stride = ips->cadence.fruitful = 0;
-    if (!link->watched)
-        link->ops->watch(link, true);
+    link->ops->watch(link, true);
     return earlier(timers_next(&ips->timers), link->watched ? NEVER : ips->now + MSEC);
 }
 
@@ -171,7 +171,7 @@ nsec_t ips_tend(struct ptl *ptl)
     bool more = work(ips);
     ips->unreported |= ips->events > 0;
     nsec_t next = prepare_sleep(ips);
-    return more ? ips->now : next;
+    return more || ips->link->backlog ? ips->now : next;
 }
 
 /* Stays until each BYE has been answered or given up, or peers would take us for dead. Whoever
@@ -188,10 +188,20 @@ void ips_close(struct ptl *ptl)
             break;
         ips->link->ops->wait(ips->link, earlier(next, timers_next(&ips->timers)));
     }
-    free_ips(ips);
+    ips_free(ptl);
 }
 
 /* ---- Looking inside ---- */
+
+struct datalink *ips_datalink(struct ptl *ptl)
+{
+    return ips_of(ptl)->link;
+}
+
+bool ips_is_connected(struct ptl_link *link)
+{
+    return conn_of(link)->state == CONN_OPEN;
+}
 
 void ips_counters(struct ptl *ptl, skua_counter_visitor *visit, void *context)
 {
@@ -202,6 +212,7 @@ void ips_counters(struct ptl *ptl, skua_counter_visitor *visit, void *context)
         [ACKS_SENT] = "acks_sent",
         [PROBES_SENT] = "probes_sent",
         [BYTES_RESENT] = "bytes_resent",
+        [CALLS_HANDED_OVER] = "calls_handed_over",
         [DROPPED_TRUNCATED] = "dropped_truncated",
         [DROPPED_MALFORMED] = "dropped_malformed",
         [DROPPED_STALE] = "dropped_stale",

@@ -22,11 +22,21 @@ nsec_t ips_tend(struct ptl *ptl);
 void ips_counters(struct ptl *ptl, skua_counter_visitor *visit, void *context);
 void ips_describe(struct ptl *ptl, skua_fact_visitor *visit, void *context);
 
-/* For the initializer of a ptl_ops, beside name and open. */
-#define IPS_OPS                                                                                \
-    .network = true, .close = ips_close, .connect = ips_connect, .disconnect = ips_disconnect, \
-    .reserve = ips_reserve, .commit = ips_commit, .lend = ips_lend, .flushed = ips_flushed,    \
-    .poll = ips_poll, .arm = ips_arm, .tend = ips_tend, .counters = ips_counters,              \
-    .describe = ips_describe
+/* Beyond the ops, for a link's own use. */
+
+/* Undoes ips_open, before the engine has seen the transport. */
+void ips_free(struct ptl *ptl);
+struct datalink *ips_datalink(struct ptl *ptl);
+bool ips_is_connected(struct ptl_link *link);
+/* Sends one datagram, which may be lost, to take_note of the peer's link. */
+void ips_send_note(struct ptl_link *link, const void *note, size_t size);
+
+/* For the initializer of a ptl_ops. IPS_OPS leaves only name and open to be given. */
+#define IPS_FRAME_OPS                                                                    \
+    .network = true, .close = ips_close, .connect = ips_connect, .reserve = ips_reserve, \
+    .commit = ips_commit, .lend = ips_lend, .flushed = ips_flushed, .describe = ips_describe
+#define IPS_OPS                                                                    \
+    IPS_FRAME_OPS, .disconnect = ips_disconnect, .poll = ips_poll, .arm = ips_arm, \
+                   .tend = ips_tend, .counters = ips_counters
 
 #endif

@@ -27,6 +27,24 @@ void output_header(struct ips *ips, const struct path *to, struct wire_header he
     output_packet(ips, to, &header, sizeof header);
 }
 
+void ips_send_note(struct ptl_link *link, const void *note, size_t size)
+{
+    const struct conn *conn = conn_of(link);
+    assert(size <= WIRE_MAX_NOTE);
+    if (conn->state != CONN_OPEN)
+        return;
+    size_t length = sizeof(struct wire_header) + round_up(size, WIRE_ALIGN);
+    struct {
+        struct wire_header header;
+        uint8_t bytes[WIRE_MAX_NOTE];
+    } packet = { .header = { .prefix = { WIRE_VERSION, WIRE_NOTE, (uint16_t)length },
+                             .id = conn->id.key ^ 1,
+                             .seq = size } };
+    packet.header = wire_swap_header(packet.header);
+    memcpy(packet.bytes, note, size);
+    output_packet(ips_of(link->ptl), &conn->path, &packet, length);
+}
+
 static void send_ack(struct ips *ips, struct flow *flow)
 {
     struct {

@@ -4,6 +4,6 @@
 
 #include "psm/ptl.h"
 
-extern const struct ptl_ops ptl_udp_ops;
+extern const struct ptl_ops ptl_verbs_ops, ptl_udp_ops;
 
 #endif

@@ -24,7 +24,7 @@ void timers_set(struct timers *timers, struct timer *timer, nsec_t at)
     put(timers, timer, place);
 }
 
-bool timers_add(struct timers *timers, struct timer *timer)
+bool timers_reserve(struct timers *timers)
 {
     if (timers->count == timers->capacity) {
         size_t capacity = 2 * timers->capacity + 16;
@@ -34,6 +34,13 @@ bool timers_add(struct timers *timers, struct timer *timer)
         timers->heap = heap;
         timers->capacity = capacity;
     }
+    return true;
+}
+
+bool timers_add(struct timers *timers, struct timer *timer)
+{
+    if (!timers_reserve(timers))
+        return false;
     timer->at = NEVER;
     put(timers, timer, timers->count++);
     return true;

@@ -16,6 +16,8 @@ struct timers {
     size_t count, capacity;
 };
 
+/* Makes sure that the next timers_add succeeds. False if out of memory. */
+bool timers_reserve(struct timers *timers);
 /* Adds a timer that is set to NEVER. False if out of memory. */
 bool timers_add(struct timers *timers, struct timer *timer);
 void timers_remove(struct timers *timers, struct timer *timer);

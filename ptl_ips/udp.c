@@ -226,8 +226,8 @@ bool udp_receive(struct datalink *link, struct arrival *arrival)
 void udp_watch(struct datalink *link, bool watched)
 {
     struct epoll_event event = { .events = EPOLLIN };
-    if (epoll_ctl(link->fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, udp_of(link)->socket,
-                  &event) == 0)
+    if (watched != link->watched && epoll_ctl(link->fd, watched ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+                                              udp_of(link)->socket, &event) == 0)
         link->watched = watched;
 }
 

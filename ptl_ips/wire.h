@@ -21,6 +21,7 @@ enum {
     /* What a sender may assume until it hears better. */
     WIRE_FIRST_WINDOW = 72 * KIB,
     WIRE_PROOF_SIZE = 16,
+    WIRE_MAX_NOTE = 256,
 };
 
 /* Counters start just short of wrapping, so that every connection crosses zero. */
@@ -36,6 +37,10 @@ enum wire_type {
     WIRE_CHALLENGE,
     WIRE_CONFIRM,
     WIRE_REFUSE,
+    WIRE_NOTE,
+    /* Between verbs links, which keep these from the protocol. */
+    WIRE_WHO,
+    WIRE_HERE,
 };
 
 /* These share a byte with the type. */
@@ -53,7 +58,7 @@ struct wire_prefix {
     uint16_t length; /* Of the whole packet. */
 };
 
-/* Starts DATA, ACK, BYE and RESET. */
+/* Starts DATA, ACK, BYE, RESET and NOTE. */
 struct wire_header {
     struct wire_prefix prefix;
     uint16_t window; /* KiB beyond ack that the receiver has memory for. */

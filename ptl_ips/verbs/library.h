@@ -34,9 +34,7 @@
     X(destroy_ah)           \
     X(fork_init)            \
     X(is_fork_initialized)  \
-    X(port_state_str)       \
-    X(event_type_str)       \
-    X(wc_status_str)
+    X(port_state_str)
 
 /* As in ibv.create_qp(pd, &attr). Those that enter the kernel may be cancellation points. */
 extern struct ibv_library {

@@ -29,6 +29,9 @@ struct rail {
     bool is_roce;
     bool is_up;   /* Follows the port's events. */
     bool is_near; /* No other is nearer to the cores that opened the endpoint. */
+    bool needs_grh;
+    bool is_routable; /* RoCE v2. */
+    uint8_t prefix;   /* How many bits of the GID all ports on its subnet share. */
     uint8_t gid_index;
     uint16_t pkey, pkey_index;
     struct port_address address;

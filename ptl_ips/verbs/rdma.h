@@ -10,7 +10,7 @@ struct rdma;
 
 /* ---- What the link offers ---- */
 
-enum { MAX_NOTE = 1024 };
+enum { MAX_NOTE = 256 };
 
 struct rdma *verbs_rdma(struct ptl *ptl);
 
@@ -23,9 +23,8 @@ enum way_state verbs_find_way(struct verbs *verbs, size_t rail, const struct por
 /* Whether the port is on the rail's own subnet. */
 bool verbs_rail_faces(const struct rail *rail, const struct port_address *port);
 
-/* Sends up to MAX_NOTE bytes to the peer's rdma_on_note, reliably and in order with frames, also
- * while the link refuses those. Not between reserve and commit. False if out of memory. */
-bool verbs_send_note(struct ptl_link *link, const void *note, size_t size);
+/* Sends up to MAX_NOTE bytes to the peer's rdma_on_note, in a datagram that may be lost. */
+void verbs_send_note(struct ptl_link *link, const void *note, size_t size);
 
 /* Whether the peer has answered. Until then the link may still move to another transport, so
  * nothing may be exposed, granted or kept for it. */
@@ -57,7 +56,7 @@ nsec_t rdma_tend(struct rdma *rdma);
 void rdma_counters(struct rdma *rdma, skua_counter_visitor *visit, void *context);
 void rdma_describe(struct rdma *rdma, skua_fact_visitor *visit, void *context);
 
-/* From poll only, in its place among the frames. The note is 8-byte aligned and unchecked. */
+/* From poll or tend. The note is 8-byte aligned and unchecked. */
 void rdma_on_note(struct rdma *rdma, struct ptl_link *link, const void *note, size_t size);
 /* From poll or tend: a way that was pending no longer is. */
 void rdma_on_ways(struct rdma *rdma);

@@ -147,6 +147,20 @@ void ptl_need_tending(UNUSED struct ptl *ptl)
 {
 }
 
+void ptl_wake(UNUSED struct ptl *ptl)
+{
+}
+
+struct ptl *ptl_at(const struct ptl *any, size_t index)
+{
+    return index ? NULL : node_of(any)->ptl;
+}
+
+void ptl_moved(UNUSED struct ptl_link *link)
+{
+    sim_check(false, "a link moved, where there is only one transport");
+}
+
 bool ptl_accepted(struct ptl_link *link, uint64_t epid)
 {
     struct node *node = node_of(link->ptl);

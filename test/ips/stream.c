@@ -142,7 +142,7 @@ int main(int argc, char **argv)
 {
     read_options(argc, argv);
     static const char key[SKUA_KEY_SIZE] = "a key for tests";
-    skua_ep_opts opts = { .size = sizeof opts, .devices = "udp", .job_key = by_epid ? key : NULL };
+    skua_ep_opts opts = { .size = sizeof opts, .devices = "verbs,udp", .job_key = by_epid ? key : NULL };
     must(skua_ep_open(&opts, &ep));
     char *buffers = malloc(WINDOW * size);
     if (!buffers)

@@ -94,6 +94,7 @@ static void assert_undisturbed(struct node *node, const struct node *stranger)
 
 TEST(connect_to_a_closed_endpoint_fails, ANY)
 {
+    expect_a_silence();
     struct node *a = node_open(), *b = node_open();
     assert_ok(node_close(b, 0));
     skua_epaddr *peer;

@@ -15,6 +15,7 @@ static const struct row rows[] = {
     { "shm-stream", "shm", "stream", PEERS | PROCESSES | MAILBOX | INSTANT },
     { "shm-direct", "shm", "direct", PEERS | PROCESSES | MAILBOX | INSTANT | ATTACH },
     { "udp", "udp", "auto", PEERS | PROCESSES | MAILBOX },
+    { "verbs", "verbs", "auto", PEERS | PROCESSES | MAILBOX | MUTE },
     { "rough", "rough", "auto", PEERS },
     { "rough-stream", "rough", "stream", PEERS },
     { "rough-direct", "rough", "direct", PEERS | WHIMS },
@@ -30,6 +31,12 @@ void suite_add(const struct test *test)
 {
     assert_true(test_count < MAX_TESTS);
     tests[test_count++] = test;
+}
+
+void expect_a_silence(void)
+{
+    if (row->offers & MUTE)
+        setenv("SKUA_NET_TIMEOUT", "2", true);
 }
 
 void skip_because(const char *reason)
@@ -76,6 +83,12 @@ void run_checking_for_leaks(void (*body)(void))
     assert_int_equal(count_shared_mappings(), mappings);
 }
 
+/* NULL if the row cannot run here. test/verbs sets up ports that lead nowhere else. */
+static const char *network_of(const struct row *chosen)
+{
+    return strcmp(chosen->transport, "verbs") == 0 ? getenv("TEST_RDMA_PORTS") : "lo";
+}
+
 static void prepare_process(void)
 {
     static const int faults[] = { SIGFPE, SIGILL, SIGSEGV, SIGBUS, SIGSYS };
@@ -87,7 +100,7 @@ static void prepare_process(void)
     alarm(patience ? (unsigned)strtoul(patience, NULL, 10) : PATIENCE_SECONDS);
     setenv("CMOCKA_TEST_ABORT", "1", true);
     setenv("SKUA_BULK", row->bulk, true);
-    setenv("SKUA_NET", "lo", true);
+    setenv("SKUA_NET", network_of(row), true);
     unsetenv("SKUA_DEVICES");
     unsetenv("SKUA_STATS");
 }
@@ -132,7 +145,7 @@ int main(int argc, char **argv)
     size_t ran = 0;
     int failed = 0;
     for (row = rows; row < rows + COUNT_OF(rows); row++) {
-        if (argc > 1 && fnmatch(argv[1], row->name, 0) != 0)
+        if (!network_of(row) || (argc > 1 && fnmatch(argv[1], row->name, 0) != 0))
             continue;
         static struct CMUnitTest chosen[MAX_TESTS];
         size_t count = choose_tests(argc > 2 ? argv[2] : "*", chosen);

@@ -170,6 +170,7 @@ static void outlive_a_peer(void)
 
 TEST(killed_peer_fails_its_operations_while_others_go_on, PROCESSES)
 {
+    expect_a_silence();
     run_ranks(3, outlive_a_peer);
 }
 
@@ -203,7 +204,8 @@ static void trade_until_killed(void)
 
 TEST(peer_killed_in_mid_transfer_is_noticed_by_polling, PROCESSES)
 {
-    for (int i = 0; i < 4; i++)
+    expect_a_silence();
+    for (int i = 0; i < (row->offers & MUTE ? 1 : 4); i++)
         run_ranks(2, trade_until_killed);
 }
 

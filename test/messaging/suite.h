@@ -23,6 +23,7 @@ enum {
     MAILBOX = 1 << 4,   /* A little can be left with a peer that has yet to poll. */
     ONCE = 1 << 5,      /* One row has this, for tests that no transport affects. */
     INSTANT = 1 << 7,   /* A small message needs no answer from the peer to be safe. */
+    MUTE = 1 << 12,     /* Only silence tells that an endpoint has gone. */
     LANES = 1 << 6,     /* One row has this, for tests of the shared memory itself. */
 };
 
@@ -54,6 +55,9 @@ void suite_add(const struct test *test);
 
 /* Runs body, closes its nodes, and checks that no descriptor or shared mapping is left. */
 void run_checking_for_leaks(void (*body)(void));
+
+/* Call first in a test that waits to learn of a peer that has gone without a word. */
+void expect_a_silence(void);
 
 /* Ends the test as skipped, from its first process. */
 _Noreturn void skip_because(const char *reason);
