@@ -1,6 +1,7 @@
 /* What an endpoint waits for, in the lines of base/inquiry.h. Nothing is changed. */
 #include "base/inquiry.h"
 #include "psm/mq.h"
+#include "psm/rma.h"
 #include "psm/transfer.h"
 #include <inttypes.h>
 
@@ -109,6 +110,9 @@ static bool describe_peer(skua_epaddr *peer, char text[TEXT_SIZE])
         return snprintf(text, TEXT_SIZE, "lost: %s", skua_strerror(peer->error));
     if (queued)
         return snprintf(text, TEXT_SIZE, "takes no more; %zu messages are queued for it", queued);
+    if (peer->rma && peer->rma->live_count)
+        return snprintf(text, TEXT_SIZE, "has yet to complete %zu one-sided operations",
+                        peer->rma->live_count);
     if (peer->am_credit <= 0)
         return snprintf(text, TEXT_SIZE, "has yet to handle our active messages");
     if (peer->inbound.ops)
