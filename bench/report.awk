@@ -176,7 +176,50 @@ function report_demo(    i, row, format) {
     }
 }
 
+# The state in which the rows have more samples.
+function commoner_state(    i, lead) {
+    for (i = 1; i <= row_count; i++)
+        lead += count[rows[i], "near", "skua"] - count[rows[i], "far", "skua"]
+    return lead >= 0 ? "near" : "far"
+}
+
+# One test's curves, as a gnuplot command and its data. Sizes that lack a sample are left out.
+function plot_test(name, state,    i, j, n, names, data, time, row, last) {
+    for (i = 1; i <= row_count; i++)
+        if (test[rows[i]] == name)
+            last = rows[i]
+    n = split(contenders[last], names)
+    printf "set title '%s, cores %s'\nset ylabel '%s'\n", name, state, unit[last]
+    printf "%s\nplot ", unit[last] ~ /\// ? "unset logscale y" : "set logscale y"
+    for (j = 1; j <= n; j++) {
+        printf "'-' with linespoints linewidth %d title '%s', ", names[j] == "skua" ? 3 : 1, names[j]
+        for (i = 1; i <= row_count; i++)
+            if (test[row = rows[i]] == name && size[row] && (time = median(row, state, names[j])))
+                data = data size[row] " " show(row, time) "\n"
+        data = data "e\n"
+    }
+    printf "\n%s", data
+}
+
+function report_plot(    i, panels, names) {
+    for (i = 1; i <= row_count; i++)
+        if (!panels || test[rows[i]] != names[panels])
+            names[++panels] = test[rows[i]]
+    printf "set terminal svg size 900,%d background 'white' font 'sans-serif,12'\n",
+        360 * int((panels + 1) / 2)
+    printf "set multiplot layout %d,%d\n", int((panels + 1) / 2), (panels > 1 ? 2 : 1)
+    print "set logscale x 2; set xtics 16; set format x '%.0b %BB'; set grid"
+    print "set key top left Left reverse; set pointsize 0.5"
+    for (i = 1; i <= panels; i++)
+        plot_test(names[i], commoner_state())
+    print "unset multiplot"
+}
+
 END {
+    if (mode == "plot") {
+        report_plot()
+        exit
+    }
     if (mode == "demo") {
         report_demo()
         exit
