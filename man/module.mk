@@ -14,3 +14,9 @@ endif
 
 $(BUILD)/share/man: $(MAN_SOURCES) man/make-pages man/header.awk
 	man/make-pages $(VERSION) $@ $(MAN_SOURCES)
+
+# The page is kept in the repository, where people read it. test/manual/run finds it out of date.
+.PHONY: settings-table
+settings-table: $(SKUA_INFO)
+	scripts/settings-table $< < docs/settings.md > $(BUILD)/obj/settings.md
+	cp $(BUILD)/obj/settings.md docs/settings.md

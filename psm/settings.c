@@ -194,9 +194,9 @@ static const struct row rows[] = {
       .offset = offsetof(struct settings, devices) },
     { .name = "SKUA_BULK",
       .initial = "auto",
-      .help = "How large messages travel. stream: in frames only, so that a message moves only "
-              "while its sender polls. direct: from memory to memory where that works. auto: "
-              "whichever is measured to be faster.",
+      .help = "How large messages travel. stream: in frames only, never by cross-memory attach, so "
+              "a message moves only while its sender polls. direct: from memory to memory where "
+              "that works. auto: whichever is measured to be faster.",
       .parse = parse_choice,
       .choices = bulk_words,
       .offset = offsetof(struct settings, bulk) },

@@ -55,6 +55,35 @@ test_without_each_optional_package() {
     build_without "${optional[@]}"
 }
 
+# run_manual LABEL PAGE...: in a clone, on a system that only this test sees.
+run_manual() {
+    is_really_root || { echo "[  SKIPPED ] installing packages needs root" && return; }
+    expect 0 git clone --quiet "file://$top" .
+    local page
+    for page in "${@:2}"; do
+        test/manual/commands "$page" "$1"
+    done > "$scratch/commands"
+    echo 'APT::Get::Assume-Yes "1"; APT::Install-Recommends "0";' > "$scratch/apt.conf"
+    # shellcheck disable=SC2317 # The manual calls it.
+    sudo() { "$@"; }
+    export -f sudo
+    shadow_system
+    trap unshadow_system EXIT
+    output=$(HOME=$scratch APT_CONFIG=$scratch/apt.conf PATH=$PWD/build/bin:$PATH \
+        bash -ex "$scratch/commands" 2>&1) || die "a command of the manual failed"
+}
+
+# One test stands for the whole suite.
+test_manual_make_commands() {
+    MAKEFLAGS='TESTS=test/tools/examples.sh NATIVE_TESTS= TEST_PARTS=' \
+        run_manual checkout README.md "$top"/docs/*.md
+}
+
+# They need only run, so each measures briefly.
+test_manual_benchmarks() {
+    ROUNDS=1 MS=1 PEERS='' run_manual bench "$top"/docs/*.md
+}
+
 [[ -z ${ONLY-} ]] || mapfile -t others < <(compgen -A function -X "test_$ONLY" test_)
 unset -f "${others[@]}"
 run_tests

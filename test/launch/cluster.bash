@@ -117,7 +117,7 @@ run_manual() {
     cp "$ring" .
     cp "$BUILD/test/launch/open_mpi_sum" mpi_app
     printf 'host%d slots=2\n' 1 2 3 > hosts
-    sed -n "/^...sh $1\$/,/^...\$/{//!p}" "$TOP/docs/clusters.md" > commands
+    "$TOP/test/manual/commands" "$TOP/docs/clusters.md" "$1" > commands
     [[ -s commands ]] || die "the manual has no commands for $1"
     expect 0 env LD_LIBRARY_PATH="$BUILD/lib" bash -e commands
 }

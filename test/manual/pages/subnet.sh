@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+skua-subnet() {
+    "$TOP/test/subnet/with-subnet" skua-subnet "$@"
+}
