@@ -1,6 +1,7 @@
 /* What Open MPI loads: the component, and the module that it offers. */
 #include "adapters/ompi/request.h"
 #include <ompi/mca/pml/base/pml_base_bsend.h>
+#include <stdio.h>
 
 /* Open MPI considers a PML that it does not know only when asked for it by name. */
 enum { PRIORITY = 90 };
@@ -79,9 +80,39 @@ static bool allocation_is_one_host(void)
             slots <= sysconf(_SC_NPROCESSORS_CONF));
 }
 
+static void on_error(UNUSED void *context, UNUSED skua_epaddr *peer, skua_err err)
+{
+    pml.losses++;
+    if (err != SKUA_ERR_CLOSED)
+        log_line("%s", skua_last_error());
+}
+
+/* For skua-info --pending; see pml_tag and pml_match. */
+static void describe_tag(skua_tag tag, skua_tag mask, char *text, size_t size)
+{
+    if (tag.high & WINDOW_TAG) {
+        snprintf(text, size, "a window's synchronisation");
+        return;
+    }
+    char source[32] = "any source", kind[32] = "any tag";
+    int mpi_tag = (int)(uint32_t)tag.low;
+    if (mask.low >> 32)
+        snprintf(source, sizeof source, "source %d", (int)(tag.low >> 32));
+    if (mpi_tag < 0)
+        snprintf(kind, sizeof kind, "a collective");
+    else if ((uint32_t)mask.low == UINT32_MAX)
+        snprintf(kind, sizeof kind, "tag %d", mpi_tag);
+    snprintf(text, size, "communicator %u, %s, %s", tag.high, source, kind);
+}
+
 static mca_pml_base_module_t *init(int *priority, UNUSED bool progress_threads, bool mpi_threads)
 {
-    skua_ep_opts opts = { .size = sizeof opts, .one_host = allocation_is_one_host() };
+    skua_ep_opts opts = {
+        .size = sizeof opts,
+        .one_host = allocation_is_one_host(),
+        .on_error = on_error,
+        .describe_tag = describe_tag,
+    };
     if (pml_failure(skua_ep_open(&opts, &pml.ep)))
         return NULL;
     if (pml_publish_address() != OMPI_SUCCESS ||

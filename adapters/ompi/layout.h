@@ -38,4 +38,8 @@ void convertor_free(opal_convertor_t *convertor);
 skua_pack convertor_pack;
 skua_unpack convertor_unpack;
 
+/* These return an MPI error. layout_copy's destination must be large enough. */
+int layout_pack(const struct layout *from, void *bytes, size_t size);
+int layout_copy(const struct layout *to, const struct layout *from);
+
 #endif

@@ -1,18 +1,22 @@
-# A PML is built against Open MPI's private headers, and fits that series only.
-PACKAGES += libopenmpi-dev openmpi-bin
-OMPI_INCLUDES := $(call includes,ompi-c)
-LINT_FLAGS += $(OMPI_INCLUDES)
 PML := $(BUILD)/lib/openmpi/mca_pml_skua.so
-PML_OBJECTS := $(call objects,$(wildcard adapters/ompi/*.c))
+OSC := $(BUILD)/lib/openmpi/mca_osc_skua.so
+PML_OBJECTS := $(call objects,$(wildcard adapters/ompi/*.c adapters/ompi/osc/*.c))
+OMPI_MISSING := -idirafter adapters/ompi/missing
+LINT_FLAGS += $(OMPI_MISSING)
 
-ifeq ($(call have,'ompi-c >= 4.1' 'ompi-c < 4.2'),yes)
-PRODUCTS += $(PML)
+ifdef OMPI
+PRODUCTS += $(PML) $(OSC)
 else
-LEFT_OUT += "the Open MPI component (needs Open MPI 4.1's headers: libopenmpi-dev)"
+LEFT_OUT += "the Open MPI components (need libopenmpi-dev or MPICC=PATH: $(OMPI_PROBLEM))"
 endif
 
-# Open MPI's inline free lists use the 16-byte compare-and-swap that it was itself built with.
-$(PML_OBJECTS): INCLUDES = $(OMPI_INCLUDES) $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),-mcx16)
-$(PML): LIBS = $(shell pkg-config --libs ompi-c)
+$(PML_OBJECTS): INCLUDES = $(OMPI_CFLAGS) $(OMPI_MISSING)
+$(PML_OBJECTS): $(OMPI_STAMP)
+$(PML): private LIBS = $(OMPI_LIBS)
 $(PML): $(PML_OBJECTS) $(ENGINE) adapters/ompi/pml.map
 	$(link-library)
+
+# Both components are in the PML's library, with the one engine that they share. Open MPI wants a
+# file for each, so this one is empty: dlsym goes on to search the libraries that it needs.
+$(OSC): $(PML)
+	$(CC) $(LDFLAGS) -shared -o $@ -Wl,--no-as-needed $< -Wl,-rpath,'$$ORIGIN'

@@ -30,7 +30,7 @@ static bool fetch_address(ompi_proc_t *proc, skua_addr *addr)
 }
 
 /* A peer that has come and gone still has an epaddr, with the messages that it left. */
-static skua_epaddr *connect_proc(ompi_proc_t *proc)
+skua_epaddr *pml_connect_proc(ompi_proc_t *proc)
 {
     void *_Atomic *known = (void *_Atomic *)&proc->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML];
     skua_epaddr *peer = *known;
@@ -47,7 +47,7 @@ static skua_epaddr *connect_proc(ompi_proc_t *proc)
 
 skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank)
 {
-    skua_epaddr *peer = connect_proc(ompi_comm_peer_lookup(comm, rank));
+    skua_epaddr *peer = pml_connect_proc(ompi_comm_peer_lookup(comm, rank));
     if (!peer)
         return fail(NULL, "no way to rank %d of %s: %s", rank,
                     comm->c_name[0] ? comm->c_name : "a communicator", explanation());

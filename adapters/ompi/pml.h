@@ -22,6 +22,7 @@ struct pml {
     bool has_failed; /* A request has ended in an error, which a wait for another must not hide. */
     /* Stands for every send that was complete before MPI_Isend returned. */
     ompi_request_t sent;
+    _Atomic unsigned losses; /* Of peers, so far. */
 };
 
 extern struct pml pml;
@@ -44,6 +45,8 @@ int pml_add_procs(ompi_proc_t **procs, size_t count);
 int pml_del_procs(ompi_proc_t **procs, size_t count);
 int pml_add_comm(ompi_communicator_t *comm);
 int pml_del_comm(ompi_communicator_t *comm);
+/* These return NULL, with an explanation, if there is no way to the process. */
+skua_epaddr *pml_connect_proc(ompi_proc_t *proc);
 COLD skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank);
 
 /* NULL, with an explanation, if there is no way to the rank. */
@@ -52,6 +55,9 @@ INLINE skua_epaddr *pml_peer(ompi_communicator_t *comm, int rank)
     skua_epaddr *peer = atomic_load_explicit(&pml_peers(comm)[rank], memory_order_acquire);
     return likely(peer) ? peer : pml_connect(comm, rank);
 }
+
+/* Set in the high part of the tags that windows use. No communicator's context has it. */
+#define WINDOW_TAG (UINT32_C(1) << 31)
 
 /* A tag's low part is the sender's rank above the MPI tag. Its high part is the communicator. */
 INLINE skua_tag pml_tag(const ompi_communicator_t *comm, int rank, int tag)
@@ -81,7 +87,7 @@ INLINE void pml_status(ompi_status_public_t *status, const skua_status *from)
     status->_cancelled = from->error == SKUA_ERR_CANCELLED;
 }
 
-/* One step of a blocking call. Other components need their turn too, MPI windows among them. */
+/* One step of a blocking call. Other components need their turn too. */
 INLINE void pml_poll(unsigned polls)
 {
     enum { POLLS_PER_OPAL_PROGRESS = 16 };

@@ -171,7 +171,7 @@ int request_persist(const struct operation *operation, bool is_send, ompi_reques
 /* MPI_Startall drops what this returns, so a failure also completes its request. */
 int pml_start(size_t count, ompi_request_t **requests)
 {
-    int first_error = OMPI_SUCCESS;
+    int first = OMPI_SUCCESS;
     for (size_t i = 0; i < count; i++) {
         if (!requests[i] || requests[i]->req_type != OMPI_REQUEST_PML)
             continue;
@@ -181,9 +181,9 @@ int pml_start(size_t count, ompi_request_t **requests)
             forget_error(request);
             error = request->is_send ? send_start(request) : recv_start(request);
         }
-        first_error = first_error ? first_error : error;
+        first = first_error(first, error);
     }
-    return first_error;
+    return first;
 }
 
 /* ---- The request of every send that is already complete ---- */

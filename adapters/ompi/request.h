@@ -86,12 +86,18 @@ INLINE void request_activate(struct request *request)
 /* For an active request that the engine never had. */
 COLD void request_end_unstarted(struct request *request, int error);
 
+INLINE int first_error(int earlier, int later)
+{
+    return earlier ? earlier : later;
+}
+
 INLINE int mpi_error(skua_err err)
 {
     if (likely(!err) || err == SKUA_ERR_CANCELLED)
         return MPI_SUCCESS;
     return err == SKUA_ERR_TRUNCATED ? MPI_ERR_TRUNCATE
            : err == SKUA_ERR_MEMORY  ? MPI_ERR_NO_MEM
+           : err == SKUA_ERR_ACCESS  ? MPI_ERR_RMA_RANGE
                                      : MPI_ERR_OTHER;
 }
 

@@ -46,14 +46,7 @@ static int copy_to_buffer(const struct layout *layout, void **copy)
     /* A first failure polls, which may end earlier sends and so make room. */
     for (int tries = 0; !*copy && tries < 2; tries++)
         *copy = mca_pml_base_bsend_request_alloc_buf(size);
-    if (!*copy)
-        return MPI_ERR_BUFFER;
-    opal_convertor_t *convertor = convertor_for_send(*layout);
-    if (!convertor)
-        return MPI_ERR_NO_MEM;
-    convertor_pack(convertor, 0, *copy, size);
-    convertor_free(convertor);
-    return MPI_SUCCESS;
+    return *copy ? layout_pack(layout, *copy, size) : MPI_ERR_BUFFER;
 }
 
 static int send_buffered(const struct operation *op)

@@ -47,6 +47,20 @@ mpi_run() {
     (($(count_senders) >= ${SENDERS:-$ranks})) || reject "not every rank sent over $TRANSPORT"
 }
 
+# check_windows RANKS [threads]
+check_windows() {
+    mpi_run "$1" "$BUILD/test/mpi-suite" ${2:+"$2" window_threads} windows accumulates epochs \
+        window_errors
+    grep -qE "^skua\[[0-9]+\]: $TRANSPORT puts [1-9]" "$output" || reject "no put went over $TRANSPORT"
+}
+
+# check_death_in_window RANKS FLAVOUR
+check_death_in_window() {
+    OMPI_MCA_orte_allowed_exit_without_sync=1 SENDERS=0 \
+        mpi_run "$1" "$BUILD/test/mpi-suite" "death_in_$2_window"
+    (($(grep -c 'has outlived' "$output") == $1 - 1)) || reject "not every rank outlived the dead"
+}
+
 # hpcc_input ROWS COLUMNS: hpcc reads the first words of each line, after two lines of title.
 hpcc_input() {
     local -a report=(unused 8) problem=(1 600 1 40) grid=(0 1 "$1" "$2") threshold=16.0

@@ -1,12 +1,13 @@
-TEST_PACKAGES += openmpi-bin libopenmpi-dev libcmocka-dev hpcc netpipe-openmpi
-TESTS += $(addprefix test/mpi/,semantics huge hpcc netpipe)
+TEST_PACKAGES += libcmocka-dev hpcc netpipe-openmpi
+TESTS += $(addprefix test/mpi/,semantics windows windows-between-hosts huge hpcc netpipe)
 
-ifneq ($(call have,ompi-c),)
+ifdef OMPI
 TEST_PARTS += $(BUILD)/test/mpi-suite
-LINT_FLAGS += $(call includes,ompi-c)
+MPI_SUITE_OBJECTS := $(call objects,$(wildcard test/mpi/*.c))
 
-$(BUILD)/obj/test/mpi/%.o: INCLUDES = $(call includes,ompi-c)
-$(BUILD)/test/mpi-suite: LIBS = -lcmocka $(shell pkg-config --libs ompi-c)
-$(BUILD)/test/mpi-suite: $(call objects,$(wildcard test/mpi/*.c))
+$(MPI_SUITE_OBJECTS): INCLUDES = $(OMPI_CFLAGS)
+$(MPI_SUITE_OBJECTS): $(OMPI_STAMP)
+$(BUILD)/test/mpi-suite: private LIBS = -lcmocka $(OMPI_LIBS)
+$(BUILD)/test/mpi-suite: $(MPI_SUITE_OBJECTS)
 	$(link-program)
 endif

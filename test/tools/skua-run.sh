@@ -46,6 +46,17 @@ test_the_drop_ins_come_first_on_the_library_path() {
     prints "$tree/lib/skua:/a:/b"
 }
 
+test_windows_are_on_skua_unless_the_user_chooses() {
+    local show=(bash -c 'echo "${OMPI_MCA_osc-none} ${OMPI_MCA_btl-none}"')
+    unset OMPI_MCA_osc OMPI_MCA_btl
+    expect 0 skua-run "${show[@]}"
+    prints "skua,sm self"
+    expect 0 skua-run "${show[@]}" --mca osc rdma
+    prints "none none"
+    expect 0 env OMPI_MCA_osc=sm,pt2pt skua-run "${show[@]}"
+    prints "sm,pt2pt none"
+}
+
 test_another_pml_is_refused() {
     expect 125 skua-run echo -n 2 --mca pml ob1 ./app
     says "'--mca pml ob1' would replace Skua"
