@@ -19,6 +19,17 @@ test_tickets() {
     [[ $(cut -d ' ' -f 5 <<< "$output" | sort -n) == "$(seq 200)" ]] || die "tickets are wrong"
 }
 
+test_hash_table() {
+    expect 0 "$BUILD/examples/hash_table"
+    prints "rank 0 found 1000 squares and no strangers; they were counted 1000 times"
+    expect 0 mpspawn -n 5 "$BUILD/examples/hash_table"
+    (($(grep -c ' found 1000 squares and no strangers; .* 5000 times$' <<< "$output") == 5)) ||
+        die "the table is wrong"
+    expect 0 env SKUA_DEVICES=self,udp SKUA_NET=lo mpspawn -n 3 "$BUILD/examples/hash_table"
+    (($(grep -c ' found 1000 squares and no strangers; .* 3000 times$' <<< "$output") == 3)) ||
+        die "the table is wrong over UDP"
+}
+
 test_a_rank_that_cannot_join_ends_the_job() {
     expect 1 mpspawn -n 3 bash -c '((PMI_RANK == 1)) && export SKUA_DEVICES=pigeon; exec "$0"' \
         "$BUILD/examples/ring"
