@@ -10,12 +10,18 @@ fi
 pair=("$BUILD/bin/mpspawn" -n 2 "$bench" --time 1)
 
 succeeds "${pair[@]}" --sizes 0,13,64Ki,300k
-shows '^# Skua .* (am|tag)-(latency|rate|bandwidth) over shm$' 6
-shows '^# Size Latency \(us\) Floor \(us\) Line \(ns\)$' 2
-shows '^(0|13|65536)( [0-9.]+){3}$' 18
-shows '^300000 ' 3
+shows '^# Skua .* (am|tag|put|get|atomic)-(latency|rate|bandwidth) over shm$' 14
+shows '^# Size Latency \(us\) Floor \(us\) Line \(ns\)$' 5
+shows '^(0|13|65536)( [0-9.]+){3}$' 36
+shows '^300000 ' 9
+shows '^8( [0-9.]+){3}$' 2
 
-succeeds "${pair[@]}" --json --sizes 3:12 rate
+succeeds "${pair[@]}" --registered --sizes 13,300k put get atomic
+shows '^(8|13|300000)( [0-9.]+){3}$' 14
+SKUA_DEVICES=udp SKUA_NET=lo succeeds "${pair[@]}" --sizes 13 put get atomic
+shows ' over udp$' 8
+
+succeeds "${pair[@]}" --json --sizes 3:12 am-rate tag-rate
 jq -e '[.results[] | select(.value > 0 and .floor > 0) | "\(.test) \(.size)"] ==
     ["am-rate 3", "am-rate 6", "am-rate 12", "tag-rate 3", "tag-rate 6", "tag-rate 12"]' \
     <<< "$output" > /dev/null || fail "wrong results:"

@@ -23,10 +23,10 @@ static size_t extent(const struct load *load)
     return buffers(load) * load->size;
 }
 
-static unsigned char *allocate(size_t size, size_t offset)
+static unsigned char *allocate(const struct exposure *exposure, size_t size, size_t offset)
 {
     size_t whole = round_up(offset + size + GUARD, PAGE);
-    unsigned char *memory = aligned_alloc(PAGE, whole);
+    unsigned char *memory = exposure ? exposure->open(whole) : aligned_alloc(PAGE, whole);
     if (!memory)
         err(EXIT_FAILURE, "cannot allocate %zu bytes", whole);
     explicit_bzero(memory, whole);
@@ -42,14 +42,22 @@ void load_open(struct load *load, bool apart)
     load->stride = apart || test->apart ? load->size : 0;
 
     bool aligned = (load->size & (load->size - 1)) == 0;
-    load->out = allocate(extent(load), aligned ? 0 : 1);
-    load->in = allocate(extent(load), aligned ? 0 : 3);
+    load->out = allocate(test->out, extent(load), aligned ? 0 : 1);
+    load->in = allocate(test->in, extent(load), aligned ? 0 : 3);
+}
+
+static void release(const struct exposure *exposure, unsigned char *buffer)
+{
+    if (exposure)
+        exposure->close();
+    else
+        free(buffer - (uintptr_t)buffer % PAGE);
 }
 
 void load_close(struct load *load)
 {
-    free(load->out - (uintptr_t)load->out % PAGE);
-    free(load->in - (uintptr_t)load->in % PAGE);
+    release(load->test->out, load->out);
+    release(load->test->in, load->in);
 }
 
 /* Flips the bits of one sender's message number index. A second flip undoes the first. */

@@ -15,7 +15,14 @@ enum flow {
     FLOW_ALL_TO_ALL, /* Every rank has a message for each. */
 };
 
-enum floor_kind { FLOOR_NONE, FLOOR_LINE, FLOOR_RING };
+enum floor_kind { FLOOR_NONE, FLOOR_LINE, FLOOR_RING, FLOOR_COPY, FLOOR_ATOMIC };
+
+/* Memory that the other rank reaches with one-sided operations. Both ranks make each call, and
+ * have one piece at a time. */
+struct exposure {
+    void *(*open)(size_t size);
+    void (*close)(void);
+};
 
 struct load {
     const struct test *test;
@@ -35,6 +42,8 @@ struct test {
     size_t window;
     bool apart; /* Each message has its own buffer, also while timing. */
     enum floor_kind floor;
+    const struct exposure *in, *out; /* Optional: where those buffers are to come from. */
+    bool one_word;                   /* It runs at the size of a uint64_t only. */
 };
 
 /* Allocates for the test, rank, ranks and size that load names. With apart, each message has its

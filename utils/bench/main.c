@@ -49,6 +49,14 @@ static const struct benchmark {
     { "tag-latency", &tag_ping_pong, &latency, MAX_MESSAGE },
     { "tag-rate", &tag_stream, &rate, MAX_MESSAGE },
     { "tag-bandwidth", &tag_stream, &bandwidth, MAX_MESSAGE },
+    { "put-latency", &put_ping_pong, &latency, MAX_MESSAGE },
+    { "put-rate", &put_stream, &rate, MAX_MESSAGE },
+    { "put-bandwidth", &put_stream, &bandwidth, MAX_MESSAGE },
+    { "get-latency", &get_one, &latency, MAX_MESSAGE },
+    { "get-rate", &get_stream, &rate, MAX_MESSAGE },
+    { "get-bandwidth", &get_stream, &bandwidth, MAX_MESSAGE },
+    { "atomic-latency", &atomic_one, &latency, MAX_MESSAGE },
+    { "atomic-rate", &atomic_stream, &rate, MAX_MESSAGE },
 };
 
 struct sizes {
@@ -135,6 +143,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case 'j':
         options->json = true;
         return 0;
+    case 'r':
+        use_registered_memory = true;
+        return 0;
     case ARGP_KEY_ARG:
         if (!choose(options, text))
             argp_error(state, "no test is called '%s'", text);
@@ -158,15 +169,17 @@ static const struct argp command_line = {
             { "sizes", 's', "LIST", .doc = "Sizes and doubling ranges, as in 8,700,20k,1Ki:4Mi" },
             { "time", 't', "MS", .doc = "Milliseconds for each measurement (default 30)" },
             { "json", 'j', .doc = "Print JSON in place of tables" },
+            { "registered", 'r', .doc = "Aim one-sided tests at registered memory, not allocated" },
             { 0 },
         },
     .parser = parse_option,
     .args_doc = "[TEST...]",
     .doc = "Measures Skua between two ranks, beside what the machine allows with no library. "
            "Run it as `mpspawn -n 2 skua-bench`.\v"
-           "The tests are am-latency, am-rate, am-bandwidth, tag-latency, tag-rate and "
-           "tag-bandwidth. Half a name, such as am or latency, chooses all that share it. "
-           "The default is all. Active messages leave out sizes above 64Ki.",
+           "A test is am, tag, put or get, then -latency, -rate or -bandwidth; or atomic-latency "
+           "or atomic-rate. Half a name, such as am or latency, chooses all that share it. "
+           "The default is all. Active messages leave out sizes above 64Ki, and atomics are "
+           "always of 8 bytes.",
 };
 
 /* ---- The report ---- */
@@ -224,6 +237,8 @@ static void report_finish(const struct report *report)
 static void run(struct team *team, const struct benchmark *benchmark, struct sizes sizes,
                 const struct report *report)
 {
+    if (benchmark->test->one_word)
+        sizes = (struct sizes){ 1, { sizeof(uint64_t) } };
     if (!sizes.count)
         add_sizes(&sizes, 1, benchmark->metric->last_size);
     report_heading(report, benchmark);

@@ -2,13 +2,14 @@
 
 #include <ctype.h>
 #include <err.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/compiler.h"
 
-/* What is timed: the test, or the bare ring in its place. */
+/* What is timed: the test, or its floor in its place. */
 typedef void workload(struct team *team, const struct load *load, uint64_t count);
 
 static void run_test(UNUSED struct team *team, const struct load *load, uint64_t count)
@@ -20,6 +21,22 @@ static void run_ring(struct team *team, const struct load *load, uint64_t count)
 {
     floor_stream(&team->floor, team->rank == 0 ? load->out : load->in, load->size,
                  count * load_operations(load));
+}
+
+static void run_copies(struct team *team, const struct load *load, uint64_t count)
+{
+    const struct load own = *load;
+    for (count *= load_operations(load); count && team->rank == 0; count--) {
+        memcpy(own.in, own.out, own.size);
+        atomic_signal_fence(memory_order_seq_cst);
+    }
+}
+
+static void run_atomics(struct team *team, const struct load *load, uint64_t count)
+{
+    static _Atomic uint64_t word;
+    for (count *= load_operations(load); count && team->rank == 0; count--)
+        word++;
 }
 
 void team_start(struct team *team)
@@ -87,10 +104,12 @@ static void rehearse(struct team *team, struct load load)
     load_close(&load);
 }
 
-static double time_ring(struct team *team, const struct load *load)
+static double time_floor(struct team *team, const struct load *load)
 {
-    uint64_t count = calibrate(team, run_ring, load, team->duration / 4);
-    return time_windows(team, run_ring, load, count) / (double)load_operations(load);
+    enum floor_kind kind = load->test->floor;
+    workload *run = kind == FLOOR_RING ? run_ring : kind == FLOOR_COPY ? run_copies : run_atomics;
+    uint64_t count = calibrate(team, run, load, team->duration / 4);
+    return time_windows(team, run, load, count) / (double)load_operations(load);
 }
 
 struct sample measure(struct team *team, const struct test *test, size_t size)
@@ -111,8 +130,8 @@ struct sample measure(struct team *team, const struct test *test, size_t size)
 
     if (test->floor == FLOOR_LINE)
         sample.floor = (sample.line_before + sample.line_after) / 2;
-    else if (test->floor == FLOOR_RING)
-        sample.floor = time_ring(team, &load);
+    else if (test->floor != FLOOR_NONE)
+        sample.floor = time_floor(team, &load);
     load_close(&load);
     return sample;
 }

@@ -1,12 +1,7 @@
 #include "utils/bench/native.h"
 
-#include <err.h>
-#include <skua.h>
 #include <skua_job.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "base/compiler.h"
 
 enum { HANDLER = 1 };
 
@@ -16,10 +11,9 @@ static skua_job *job;
 static skua_ep *ep;
 static skua_epaddr *peer;
 
-static void must(skua_err err)
+skua_epaddr *native_peer(void)
 {
-    if (unlikely(err))
-        errx(EXIT_FAILURE, "%s: %s", skua_strerror(err), skua_last_error());
+    return peer;
 }
 
 static skua_recv receive_into(void *buffer, size_t capacity, skua_tag tag)
@@ -31,17 +25,23 @@ static skua_recv receive_into(void *buffer, size_t capacity, skua_tag tag)
     };
 }
 
-static uint64_t agree(uint64_t value)
+uint64_t native_swap(uint64_t value)
 {
     uint64_t theirs;
     skua_recv recv = receive_into(&theirs, sizeof theirs, CONTROL);
     must(skua_mq_send(
         &(skua_send){ .to = peer, .tag = CONTROL, .data = &value, .length = sizeof value }));
     must(skua_mq_recv(ep, &recv, NULL));
+    return theirs;
+}
+
+static uint64_t agree(uint64_t value)
+{
+    uint64_t theirs = native_swap(value);
     return skua_job_rank(job) == 0 ? value : theirs;
 }
 
-static void progress(void)
+void native_progress(void)
 {
     if (!skua_poll(ep))
         must(skua_epaddr_error(peer));
@@ -77,7 +77,7 @@ static skua_am am_prepare(const struct load *load)
 static void am_await(uint64_t total)
 {
     while (inbox.arrived < total)
-        progress();
+        native_progress();
 }
 
 static void run_am_ping_pong(const struct load *load, uint64_t count)
@@ -200,7 +200,7 @@ const char *native_start(struct team *team)
     must(skua_job_peer(job, !team->rank, &peer));
     skua_am_register(ep, HANDLER, on_message, NULL);
     team->agree = agree;
-    team->progress = progress;
+    team->progress = native_progress;
     team_start(team);
     return skua_epaddr_transport(peer);
 }
