@@ -7,7 +7,8 @@ LINT_FLAGS += $(call includes,ompi-c)
 
 MEASURE_SOURCES := $(addprefix utils/bench/,floor.c load.c measure.c)
 MPI_BENCH := $(BUILD)/bench/mpi-bench
-MPI_BENCH_INPUTS := bench/mpi.c $(MEASURE_SOURCES) $(wildcard utils/bench/*.h base/*.h)
+MPI_BENCH_INPUTS := bench/mpi.c bench/mpi_windows.c $(MEASURE_SOURCES) \
+	$(wildcard bench/*.h utils/bench/*.h base/*.h)
 
 # $(call mpi-program,MPICC)
 define mpi-program

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
+#include "bench/mpi_windows.h"
 #include "utils/bench/measure.h"
 
 enum {
@@ -161,6 +162,15 @@ static const struct test tests[] = {
     { "match", match_out_of_order, FLOW_ONE_WAY, DEEP_QUEUE, .apart = true },
     { "allreduce", allreduce, FLOW_ALL_XOR, 1, .floor = FLOOR_NONE },
     { "alltoall", alltoall, FLOW_ALL_TO_ALL, 1, .apart = true },
+    { "put", put_and_flush, FLOW_ONE_WAY, 1, .in = &window_memory },
+    { "puts", put_and_flush, FLOW_ONE_WAY, WINDOW, .in = &window_memory },
+    { "get", get_and_flush, FLOW_ONE_WAY, 1, .out = &window_memory },
+    { "gets", get_and_flush, FLOW_ONE_WAY, WINDOW, .out = &window_memory },
+    { "accumulate", accumulate_and_flush, FLOW_ONE_WAY, 1, .in = &window_memory },
+    { "fetchadd", fetch_and_add, FLOW_ONE_WAY, 1, .in = &window_memory, .one_word = true },
+    { "lock", put_under_lock, FLOW_ONE_WAY, 1, .in = &window_memory },
+    { "fence", put_between_fences, FLOW_BOTH_WAYS, 1, .in = &window_memory },
+    { "post", put_after_post, FLOW_BOTH_WAYS, 1, .in = &window_memory },
 };
 
 static uint64_t agree(uint64_t value)
@@ -183,16 +193,23 @@ static _Noreturn void usage(void)
     fputs("Usage: mpirun -n 2 mpi-bench [-t MILLISECONDS] TEST:SIZE...\nTests:", stderr);
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         fprintf(stderr, " %s", tests[i].name);
-    fputs("\nSizes: 0 to 1Gi, as in 700, 20k or 4Mi\n", stderr);
+    fputs("\nThose from put on use MPI_Win_allocate, or as created-put and so on, MPI_Win_create."
+          "\nSizes: 0 to 1Gi, as in 700, 20k or 4Mi\n",
+          stderr);
     exit(USAGE_ERROR);
 }
 
 static const struct test *parse_row(const char *row, size_t *size)
 {
+    static const char created[] = "created-";
+    windows_are_created = !strncmp(row, created, strlen(created));
+    const char *name = windows_are_created ? row + strlen(created) : row;
     for (const struct test *test = tests; test < tests + COUNT_OF(tests); test++) {
         size_t length = strlen(test->name);
-        if (!strncmp(row, test->name, length) && row[length] == ':' &&
-            parse_number(row + length + 1, MAX_MESSAGE, size))
+        if (!strncmp(name, test->name, length) && name[length] == ':' &&
+            parse_number(name + length + 1, MAX_MESSAGE, size) &&
+            (!windows_are_created || test->in || test->out) &&
+            (!test->one_word || *size == sizeof(uint64_t)))
             return test;
     }
     warnx("'%s' is not a test and a size", row);

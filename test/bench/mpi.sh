@@ -8,13 +8,16 @@ if ! pkg-config --exists ompi-c; then
 fi
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 mpirun=("$BUILD/bin/skua-run" mpirun --oversubscribe)
-sample='^[a-z]+:[0-9]+k?( [0-9]+\.[0-9]+){4}$'
+sample='^[a-z-]+:[0-9]+k?( [0-9]+\.[0-9]+){4}$'
 
 succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
     {latency,pingpong,fresh,rate,bandwidth,exchange}:{0,13,70001} match:8
 shows "$sample" 19
 succeeds "${mpirun[@]}" -n 3 "$BUILD/bench/mpi-bench" -t 1 {allreduce,alltoall}:{8,3k}
 shows "$sample" 4
+succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
+    {,created-}{{put,puts,get,gets,accumulate,lock,fence,post}:{8,70001},fetchadd:8}
+shows "$sample" 34
 
 fails "${mpirun[@]}" -n 2 "$BUILD/test/bench/mpi-short-send" -t 1 latency:700
 shows 'received wrong data'
