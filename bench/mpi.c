@@ -230,14 +230,17 @@ static void run_row(struct team *team, const char *row)
                sample.line_after);
 }
 
-static int ranks_on_this_host(void)
+/* Not by MPI_COMM_TYPE_SHARED: to use its netmod here, MPICH takes each rank for a host. */
+static bool all_are_on_one_host(void)
 {
-    MPI_Comm host;
-    int count;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-    MPI_Comm_size(host, &count);
-    MPI_Comm_free(&host);
-    return count;
+    char mine[MPI_MAX_PROCESSOR_NAME] = "", first[MPI_MAX_PROCESSOR_NAME];
+    int length;
+    MPI_Get_processor_name(mine, &length);
+    memcpy(first, mine, sizeof first);
+    MPI_Bcast(first, sizeof first, MPI_CHAR, 0, MPI_COMM_WORLD);
+    int same = strcmp(mine, first) == 0;
+    MPI_Allreduce(MPI_IN_PLACE, &same, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    return same;
 }
 
 int main(int argc, char **argv)
@@ -256,7 +259,7 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &team.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &team.ranks);
-    if (team.ranks < 2 || ranks_on_this_host() != team.ranks)
+    if (team.ranks < 2 || !all_are_on_one_host())
         errx(USAGE_ERROR, "needs at least 2 ranks, all on one host");
     team_start(&team);
     if (team.rank == 0)
