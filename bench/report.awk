@@ -22,9 +22,8 @@ $1 == "row" {
 }
 
 $1 == "sample" && $3 in unit {
-    if (!(($3, $2) in entered))
-        contenders[$3] = contenders[$3] " " $2
-    entered[$3, $2] = 1
+    enter($3, $2)
+    enter(test[$3], $2)
     samples++
     add($3, "any", $2, $4)
     if (state_of($6) != state_of($7)) {
@@ -34,6 +33,12 @@ $1 == "sample" && $3 in unit {
     add($3, state_of($6), $2, $4)
     if ($5 > 0)
         add($3, state_of($6), "(floor)", $5)
+}
+
+# In a row, or in a whole test.
+function enter(contest, name) {
+    if (!entered[contest, name]++)
+        contenders[contest] = contenders[contest] " " name
 }
 
 function state_of(line) {
@@ -188,7 +193,7 @@ function plot_test(name, state,    i, j, n, names, data, time, row, last) {
     for (i = 1; i <= row_count; i++)
         if (test[rows[i]] == name)
             last = rows[i]
-    n = split(contenders[last], names)
+    n = split(contenders[name], names)
     printf "set title '%s, cores %s'\nset ylabel '%s'\n", name, state, unit[last]
     printf "%s\nplot ", unit[last] ~ /\// ? "unset logscale y" : "set logscale y"
     for (j = 1; j <= n; j++) {

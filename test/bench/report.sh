@@ -49,6 +49,9 @@ SIZES='17 8 16' succeeds bench/run sweep
 shows '^8 .* BEHIND$'
 shows '^16 .* 1.17x 7$'
 shows '^17 .* CLIFF$'
+SIZES='17 8 16' PLOT=$SUITES/plot.svg succeeds bench/run sweep
+succeeds cat "$SUITES/plot.svg"
+shows '>(skua|good|g/step, cores near)</t(span|ext)>' 3
 
 CONTENDERS='' fails bench/run
 shows '^Failed: broken on g$'

@@ -24,7 +24,25 @@ shows ' over udp$' 8
 succeeds "${pair[@]}" --json --sizes 3:12 am-rate tag-rate
 jq -e '[.results[] | select(.value > 0 and .floor > 0) | "\(.test) \(.size)"] ==
     ["am-rate 3", "am-rate 6", "am-rate 12", "tag-rate 3", "tag-rate 6", "tag-rate 12"]' \
-    <<< "$output" > /dev/null || fail "wrong results:"
+    < <(sed '/^#/d' <<< "$output") > /dev/null || fail "wrong results:"
+
+plots=$(mktemp -d)
+trap 'rm -rf "$plots"' EXIT
+awkward="$plots/it's \"a\" \`plot\`|.svg"
+succeeds "${pair[@]}" --sizes 0,8,1Ki --plot "$awkward" tag-latency am-latency tag-bandwidth
+succeeds cat "$awkward"
+shows '>(tag-latency|am-latency|tag-bandwidth)</t(span|ext)>' 3
+shows '>floor</t(span|ext)>' 2
+succeeds "${pair[@]}" --sizes 8 --plot "$plots/one.txt" atomic-rate
+succeeds cat "$plots/one.txt"
+shows atomic-rate
+PATH=/nowhere succeeds "${pair[@]}" --sizes 8 --plot "$plots/script.gp" am-rate
+succeeds gnuplot -e 'set terminal dumb' "$plots/script.gp"
+shows am-rate
+PATH=/nowhere fails "${pair[@]}" --plot "$plots/none.png"
+shows 'install gnuplot-nox'
+fails "${pair[@]}" --plot "$plots/picture.bmp"
+shows 'ends in .svg'
 
 fails "$bench"
 shows 'mpspawn -n 2 skua-bench'

@@ -93,9 +93,9 @@ test_it_can_be_turned_off() {
 test_mpi_ranks_in_blocking_calls() {
     [[ -x $stuck-mpi ]] || { echo "[  SKIPPED ] MPI: needs Open MPI 4.1" && return; }
     start skua-run mpirun -n 2 "$stuck-mpi"
-    eventually reports 'unexpected 4 bytes from rank 1'
-    eventually reports 'receive    0 bytes from rank 0'
-    says 'receive    4 bytes from rank 1'
+    eventually reports 'unexpected 4 bytes from rank 1 (communicator 0, source 1, tag 7)'
+    eventually reports 'from rank 0 (communicator 0, source 0, a collective)'
+    says 'receive    4 bytes from rank 1 (communicator 0, source 1, tag 8)'
     says ': polling'
 }
 

@@ -8,6 +8,8 @@
 
 #include "base/compiler.h"
 #include "utils/bench/native.h"
+#include "utils/bench/plot.h"
+#include "utils/bench/progress.h"
 
 enum { MAX_SIZES = 1024, USAGE_ERROR = 2 };
 
@@ -68,6 +70,7 @@ struct options {
     struct sizes sizes;
     size_t milliseconds;
     bool json;
+    const char *plot;
 };
 
 /* ---- The command line ---- */
@@ -143,6 +146,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case 'j':
         options->json = true;
         return 0;
+    case 'p':
+        options->plot = text;
+        return 0;
     case 'r':
         use_registered_memory = true;
         return 0;
@@ -169,6 +175,8 @@ static const struct argp command_line = {
             { "sizes", 's', "LIST", .doc = "Sizes and doubling ranges, as in 8,700,20k,1Ki:4Mi" },
             { "time", 't', "MS", .doc = "Milliseconds for each measurement (default 30)" },
             { "json", 'j', .doc = "Print JSON in place of tables" },
+            { "plot", 'p', "FILE",
+              .doc = "Also draw the curves, as .svg, .png, .pdf, .txt or .gp" },
             { "registered", 'r', .doc = "Aim one-sided tests at registered memory, not allocated" },
             { 0 },
         },
@@ -186,8 +194,9 @@ static const struct argp command_line = {
 
 struct report {
     const char *transport;
-    bool tables;
-    json_t *results;
+    bool tables, json;
+    json_t *results; /* NULL on the rank that does not report. */
+    struct progress progress;
 };
 
 static void report_heading(const struct report *report, const struct benchmark *benchmark)
@@ -201,8 +210,8 @@ static void report_heading(const struct report *report, const struct benchmark *
                report->transport, "# Size", value, floor, "Line (ns)");
 }
 
-static void report_sample(const struct report *report, const struct benchmark *benchmark,
-                          size_t size, struct sample sample)
+static void report_sample(struct report *report, const struct benchmark *benchmark, size_t size,
+                          struct sample sample)
 {
     const struct metric *metric = benchmark->metric;
     double value = metric->of(sample.time, size), floor = metric->of(sample.floor, size);
@@ -210,20 +219,22 @@ static void report_sample(const struct report *report, const struct benchmark *b
         printf("%-10zu%20.*f%20.*f%12.0f\n", size, metric->decimals, value, metric->decimals, floor,
                (sample.line_before + sample.line_after) / 2);
         fflush(stdout);
-    } else if (report->results) {
+    }
+    if (report->results) {
         json_t *result = json_pack("{ss sI ss sf sf sf sf s[ff]}", "test", benchmark->name, "size",
                                    (json_int_t)size, "unit", metric->unit, "value", value, "floor",
                                    floor, "ns", sample.time, "floor_ns", sample.floor, "line_ns",
                                    sample.line_before, sample.line_after);
         if (json_array_append_new(report->results, result))
             errx(EXIT_FAILURE, "cannot record a result");
+        progress_step(&report->progress, clock_now(), stderr);
     }
 }
 
 static void report_finish(const struct report *report)
 {
-    if (report->results) {
-        json_t *all = json_pack("{ss ss so}", "version", SKUA_VERSION, "transport",
+    if (report->json) {
+        json_t *all = json_pack("{ss ss sO}", "version", SKUA_VERSION, "transport",
                                 report->transport, "results", report->results);
         if (json_dumpf(all, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6)))
             errx(EXIT_FAILURE, "cannot write the results");
@@ -234,17 +245,34 @@ static void report_finish(const struct report *report)
         errx(EXIT_FAILURE, "cannot write the results");
 }
 
-static void run(struct team *team, const struct benchmark *benchmark, struct sizes sizes,
-                const struct report *report)
+static struct sizes sizes_of(const struct benchmark *benchmark, struct sizes asked)
 {
     if (benchmark->test->one_word)
-        sizes = (struct sizes){ 1, { sizeof(uint64_t) } };
-    if (!sizes.count)
-        add_sizes(&sizes, 1, benchmark->metric->last_size);
-    report_heading(report, benchmark);
-    for (const size_t *size = sizes.at; size < sizes.at + sizes.count; size++)
-        if (*size <= benchmark->max_size)
+        return (struct sizes){ 1, { sizeof(uint64_t) } };
+    if (!asked.count)
+        add_sizes(&asked, 1, benchmark->metric->last_size);
+    struct sizes possible = { 0 };
+    for (size_t i = 0; i < asked.count; i++)
+        if (asked.at[i] <= benchmark->max_size)
+            possible.at[possible.count++] = asked.at[i];
+    return possible;
+}
+
+static void run(struct team *team, const struct options *options, struct report *report)
+{
+    report->progress.start = clock_now();
+    for (size_t i = 0; i < COUNT_OF(benchmarks); i++)
+        if (options->chosen[i])
+            report->progress.total += sizes_of(&benchmarks[i], options->sizes).count;
+    for (size_t i = 0; i < COUNT_OF(benchmarks); i++) {
+        if (!options->chosen[i])
+            continue;
+        const struct benchmark *benchmark = &benchmarks[i];
+        const struct sizes sizes = sizes_of(benchmark, options->sizes);
+        report_heading(report, benchmark);
+        for (const size_t *size = sizes.at; size < sizes.at + sizes.count; size++)
             report_sample(report, benchmark, *size, measure(team, benchmark->test, *size));
+    }
 }
 
 int main(int argc, char **argv)
@@ -255,14 +283,18 @@ int main(int argc, char **argv)
 
     struct team team = { .duration = options.milliseconds * MSEC };
     struct report report = { .transport = native_start(&team) };
+    struct plot plot = { 0 };
     if (team.rank == 0) {
         report.tables = !options.json;
-        report.results = options.json ? json_array() : NULL;
+        report.json = options.json;
+        report.results = json_array();
+        plot = options.plot ? plot_open(options.plot) : plot;
     }
-    for (size_t i = 0; i < COUNT_OF(benchmarks); i++)
-        if (options.chosen[i])
-            run(&team, &benchmarks[i], options.sizes, &report);
+    run(&team, &options, &report);
     report_finish(&report);
+    if (plot.script)
+        plot_finish(plot, report.transport, report.results);
+    json_decref(report.results);
     native_finish();
     return EXIT_SUCCESS;
 }
