@@ -1,9 +1,8 @@
 # make bench, make bench-sweep and make demo; see docs/benchmarks.md.
 
 PEERS ?= $(BUILD)/peers
-BENCH_PACKAGES += openmpi-bin libopenmpi-dev ucx-utils jq
+BENCH_PACKAGES += openmpi-bin libopenmpi-dev ucx-utils jq $(if $(PLOT),gnuplot-nox)
 TEST_PACKAGES += openmpi-bin libopenmpi-dev jq
-LINT_FLAGS += $(call includes,ompi-c)
 
 MEASURE_SOURCES := $(addprefix utils/bench/,floor.c load.c measure.c)
 MPI_BENCH := $(BUILD)/bench/mpi-bench
@@ -17,7 +16,7 @@ OMPI_CC='$(CC)' $1 $(LANGUAGE) $(WARNINGS) $(CFLAGS) -o $@ $(filter %.c,$^)
 endef
 
 $(MPI_BENCH): $(MPI_BENCH_INPUTS)
-	$(call mpi-program,mpicc)
+	$(call mpi-program,$(MPICC))
 
 $(MPI_BENCH)-conda: $(MPI_BENCH_INPUTS) $(PEERS)/bin/mpicc
 	$(call mpi-program,$(PEERS)/bin/mpicc)

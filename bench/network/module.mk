@@ -4,7 +4,7 @@ BENCH_PACKAGES += iproute2 nftables
 MPI_STEADY := $(BUILD)/bench/mpi-steady
 
 $(MPI_STEADY): bench/network/mpi-steady.c
-	$(call mpi-program,mpicc)
+	$(call mpi-program,$(MPICC))
 
 $(MPI_STEADY)-conda: bench/network/mpi-steady.c $(PEERS)/bin/mpicc
 	$(call mpi-program,$(PEERS)/bin/mpicc)

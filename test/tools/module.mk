@@ -10,10 +10,9 @@ $(TOOL_TESTS)/job_ranks: | $(BUILD)/bin/mpspawn
 $(addprefix $(TOOL_TESTS)/,pmi_wire job_alone job_ranks): $(BUILD)/%: $(BUILD)/obj/%.o
 	$(call link,-lcmocka -Wl$(comma)-rpath$(comma)'$$ORIGIN/../../lib')
 
-ifeq ($(call have,ompi-c),yes)
+ifdef OMPI
 TEST_PARTS += $(TOOL_TESTS)/mpi_client
-LINT_FLAGS += $(call includes,ompi-c)
 endif
-$(BUILD)/obj/test/tools/mpi_client.o: INCLUDES := $(call includes,ompi-c)
+$(BUILD)/obj/test/tools/mpi_client.o: INCLUDES := $(OMPI_INCLUDES)
 $(TOOL_TESTS)/mpi_client: $(BUILD)/obj/test/tools/mpi_client.o
-	$(call link,$(shell pkg-config --libs ompi-c))
+	$(call link,$(OMPI_LIBS))
