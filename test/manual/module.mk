@@ -1,4 +1,5 @@
 TEST_PACKAGES += jq cmake man-db gnuplot-nox
+TESTS += test/manual/run
 TEST_PARTS += $(BUILD)/test/manual/psm2_app $(if $(OMPI),$(BUILD)/test/manual/mpi_app)
 
 $(BUILD)/test/manual/mpi_app: test/manual/mpi_app.c $(OMPI_STAMP)
