@@ -3,6 +3,8 @@
 #include "adapters/oshmem/oshmem.h"
 #include <oshmem/mca/memheap/base/base.h>
 
+enum { FEW_PES = 32 };
+
 struct segment {
     sshmem_mkey_t mkey;
     skua_mem *mem;
@@ -37,13 +39,26 @@ int segment_deregister(sshmem_mkey_t *mkey)
     return OSHMEM_SUCCESS;
 }
 
-static COLD void map_heap(int pe, skua_remote place)
+static uint64_t key_of(const sshmem_mkey_t *mkey)
+{
+    return *(const uint64_t *)mkey->u.data;
+}
+
+static COLD void map_heap(int pe, const sshmem_mkey_t *mkey)
 {
     void *heap;
-    place.offset = 0;
-    must(skua_mem_pointer(&place, &heap));
+    must(skua_mem_pointer(&(skua_remote){ peer_of(pe), key_of(mkey), 0 }, &heap));
     job.pes[pe].heap = heap;
     job.pes[pe].tried_heap = true;
+}
+
+/* Spares the first operation the cost of connecting, unless there are many to connect to. */
+void segment_learn(UNUSED shmem_ctx_t context, sshmem_mkey_t *mkey, uint32_t segment, int pe,
+                   UNUSED int transport)
+{
+    if (segment == HEAP_SEG_INDEX && job.heap && orte_process_info.num_local_peers < FEW_PES &&
+        oshmem_proc_on_local_node(pe))
+        map_heap(pe, mkey);
 }
 
 static COLD _Noreturn void refuse(const void *symmetric, size_t size, int pe)
@@ -60,10 +75,9 @@ skua_remote remote_place(const void *symmetric, size_t size, int pe)
         mca_memheap_base_get_cached_mkey(oshmem_ctx_default, pe, address, 0, &theirs);
     if (unlikely(!mkey || size > (uintptr_t)segment->super.va_end - (uintptr_t)address))
         refuse(symmetric, size, pe);
-    skua_remote place = { peer_of(pe), *(const uint64_t *)mkey->u.data,
-                          (uintptr_t)theirs - (uintptr_t)mkey->va_base };
+    skua_remote place = { peer_of(pe), key_of(mkey), (uintptr_t)theirs - (uintptr_t)mkey->va_base };
     if (unlikely(!job.pes[pe].tried_heap && (uintptr_t)segment->super.va_base == job.heap_base))
-        map_heap(pe, place);
+        map_heap(pe, mkey);
     return place;
 }
 

@@ -75,13 +75,15 @@ INLINE void job_poll(unsigned polls)
 /* memory.c */
 sshmem_mkey_t *segment_register(void *base, size_t size, uint64_t id, int *count);
 int segment_deregister(sshmem_mkey_t *mkey);
+void segment_learn(shmem_ctx_t context, sshmem_mkey_t *mkey, uint32_t segment, int pe,
+                   int transport);
 void *segment_pointer(const void *symmetric, sshmem_mkey_t *mkey, int pe);
 
 /* The engine's name for a PE's copy of symmetric bytes. */
 skua_remote remote_place(const void *symmetric, size_t size, int pe);
 
-/* The address of that copy in this process. NULL until remote_place has been asked for the PE's
- * heap, and always for static data and for PEs on other hosts. */
+/* The address of that copy in this process. NULL until the heap is mapped, which remote_place sees
+ * to, and always for static data and for PEs on other hosts. */
 INLINE void *mapped_place(const void *symmetric, size_t size, int pe)
 {
     size_t offset = (uintptr_t)symmetric - job.heap_base;
