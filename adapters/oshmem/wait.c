@@ -2,6 +2,8 @@
 #include "adapters/oshmem/oshmem.h"
 #include <oshmem/mca/spml/base/base.h>
 
+enum { HEAP_LOOKS = 8 };
+
 static bool look(void *address, int comparison, void *value, int type)
 {
     int holds = -1;
@@ -13,10 +15,16 @@ static bool look(void *address, int comparison, void *value, int type)
     return holds;
 }
 
+/* The engine does not see a store to the heap, and takes a run of polls that find nothing as the
+ * time to yield. Polling at every look would put that system call into every few waits. */
 int value_wait(void *address, int comparison, void *value, int type)
 {
-    for (unsigned polls = 1; !look(address, comparison, value, type); polls++)
+    unsigned looks_per_poll = (uintptr_t)address - job.heap_base < job.heap_size ? HEAP_LOOKS : 0;
+    for (unsigned polls = 1; !look(address, comparison, value, type); polls++) {
         job_poll(polls);
+        for (unsigned i = 0; i < looks_per_poll && !look(address, comparison, value, type); i++)
+            cpu_relax();
+    }
     return OSHMEM_SUCCESS;
 }
 
