@@ -1,9 +1,11 @@
 /* The Unix sockets between endpoints. Their names are abstract, so no file is left behind. */
+#include "base/forks.h"
 #include "base/memfd.h"
 #include "ptl_am/shm.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -21,7 +23,7 @@ static socklen_t name_of(uint64_t epid, struct sockaddr_un *name)
 
 static int new_socket(void)
 {
-    return socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return close_in_children(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 static bool watch(const struct shm *shm, int fd, struct channel *channel)
@@ -56,7 +58,7 @@ static skua_err adopt(struct shm *shm, int fd, struct channel **adopted)
         err = fail(SKUA_ERR_SYSTEM, "cannot watch a connection: %m");
     if (err) {
         free(channel);
-        close_fd(&fd);
+        close_everywhere(&fd);
         return err;
     }
     *channel = (struct channel){ .fd = fd, .pid = peer.pid };
@@ -73,7 +75,7 @@ skua_err channel_dial(struct link *link)
     if (fd < 0)
         return fail(SKUA_ERR_SYSTEM, "cannot open a socket (see ulimit -n): %m");
     if (connect(fd, (struct sockaddr *)&name, length) < 0) {
-        close_fd(&fd);
+        close_everywhere(&fd);
         if (errno == EAGAIN)
             return SKUA_AGAIN;
         return fail(SKUA_ERR_UNREACHABLE, "no such endpoint is open on this host (%m)");
@@ -101,7 +103,7 @@ static bool turn_away_unseen(struct shm *shm)
 
 bool channel_accept(struct shm *shm)
 {
-    int fd = accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = close_in_children(accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (fd < 0)
         return (errno == EMFILE || errno == ENFILE) && turn_away_unseen(shm);
     struct channel *stranger;
@@ -116,10 +118,11 @@ void channel_close(struct shm *shm, struct channel **channel)
 {
     if (!*channel)
         return;
-    /* A forked child may share the socket, and close alone would then do neither of these. */
+    /* A child of vfork or clone may share the socket, and close alone would then do neither of
+     * these. */
     epoll_ctl(shm->ptl.fd, EPOLL_CTL_DEL, (*channel)->fd, NULL);
     shutdown((*channel)->fd, SHUT_RDWR);
-    close_fd(&(*channel)->fd);
+    close_everywhere(&(*channel)->fd);
     list_remove(&(*channel)->strangers_link);
     free(*channel);
     *channel = NULL;
@@ -130,6 +133,10 @@ bool channel_poke(struct link *link)
     if (link->state != LINK_OPEN || !link->channel)
         return false;
     link->shm->wakeups++;
-    long sent = syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+    long sent;
+    /* Nothing else would wake the peer, and the kernel is not short of one byte for long. */
+    do
+        sent = syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+    while (sent < 0 && (errno == ENOMEM || errno == ENOBUFS) && sched_yield() == 0);
     return sent > 0 || errno == EAGAIN;
 }

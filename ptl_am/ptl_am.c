@@ -1,4 +1,5 @@
 /* The shared-memory transport: opening, closing, and what it says about itself. */
+#include "base/forks.h"
 #include "base/membarrier.h"
 #include "base/memfd.h"
 #include "ptl_am/placement.h"
@@ -26,7 +27,7 @@ static void shm_close(struct ptl *ptl)
     if (shm->hub)
         munmap(shm->hub, sizeof *shm->hub);
     close_fd(&shm->hub_fd);
-    close_fd(&shm->listener);
+    close_everywhere(&shm->listener);
     close_fd(&shm->last_resort_fd);
     close_fd(&shm->ptl.fd);
     free(shm);

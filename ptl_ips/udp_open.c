@@ -1,6 +1,7 @@
 /* Opens the socket, tells peers where it is, and finds the ways to theirs. */
 #include "ptl_ips/udp.h"
 
+#include "base/forks.h"
 #include "base/memfd.h"
 #include "ptl_ips/address.h"
 #include "ptl_ips/ips.h"
@@ -239,7 +240,8 @@ static skua_err bind_port(struct udp *udp, const struct settings *settings, unsi
 static skua_err open_socket(struct udp *udp, const struct settings *settings, unsigned first_try)
 {
     udp->family = offers_v6(udp) ? AF_INET6 : AF_INET;
-    int fd = udp->socket = socket(udp->family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd = udp->socket =
+        close_in_children(socket(udp->family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     udp->link.fd = epoll_create1(EPOLL_CLOEXEC);
     if (fd < 0 || udp->link.fd < 0 || !configure(udp, (int)settings->udp_buffer))
         return fail(SKUA_ERR_SYSTEM, "cannot open a UDP socket: %m");
@@ -252,7 +254,7 @@ static void close_link(struct datalink *link)
 {
     struct udp *udp = udp_of(link);
     close_fd(&link->fd);
-    close_fd(&udp->socket);
+    close_everywhere(&udp->socket);
     free(udp->interfaces.at);
     free(udp->slots);
     free(udp);
