@@ -93,8 +93,8 @@ void atomic_apply_all(char *elements, skua_type type, skua_op op, size_t length,
 {
     size_t size = type_size(type);
     for (size_t at = 0; at < length; at += size) {
-        const char *operand = op == SKUA_OP_READ ? NULL : operands + at;
-        atomic_apply_one(elements + at, type, op, operand, operand ? operand + size : NULL,
+        const char *operand = op == SKUA_OP_READ ? elements : operands + at;
+        atomic_apply_one(elements + at, type, op, operand, operand + size,
                          fetched ? fetched + at : NULL);
     }
 }
