@@ -45,9 +45,9 @@ void skip_because(const char *reason)
     _exit(SKIPPED);
 }
 
-static size_t count_entries(const char *path)
+size_t count_descriptors(void)
 {
-    DIR *directory = opendir(path);
+    DIR *directory = opendir("/proc/self/fd");
     assert_non_null(directory);
     size_t count = 0;
     while (readdir(directory))
@@ -56,7 +56,7 @@ static size_t count_entries(const char *path)
     return count;
 }
 
-static size_t count_shared_mappings(void)
+size_t count_shared_mappings(void)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     assert_non_null(maps);
@@ -76,10 +76,10 @@ static void show_where_stuck(int signal)
 
 void run_checking_for_leaks(void (*body)(void))
 {
-    size_t descriptors = count_entries("/proc/self/fd"), mappings = count_shared_mappings();
+    size_t descriptors = count_descriptors(), mappings = count_shared_mappings();
     body();
     close_all_nodes();
-    assert_int_equal(count_entries("/proc/self/fd"), descriptors);
+    assert_int_equal(count_descriptors(), descriptors);
     assert_int_equal(count_shared_mappings(), mappings);
 }
 

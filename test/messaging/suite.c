@@ -49,6 +49,8 @@ static void note_error(void *context, skua_epaddr *peer, skua_err err)
     node->last_error = err;
     node->last_error_peer = peer;
     node->errors++;
+    if (node->on_error)
+        node->on_error(peer, err);
 }
 
 static HANDLER(on_ping)

@@ -53,6 +53,8 @@ void suite_add(const struct test *test);
     }                                                             \
     static void name(void)
 
+size_t count_descriptors(void);
+size_t count_shared_mappings(void);
 /* Runs body, closes its nodes, and checks that no descriptor or shared mapping is left. */
 void run_checking_for_leaks(void (*body)(void));
 
@@ -90,6 +92,7 @@ struct node {
     atomic_uint errors;
     skua_err last_error;
     skua_epaddr *last_error_peer;
+    void (*on_error)(skua_epaddr *peer, skua_err err); /* Optional. */
     /* The harness's. */
     pthread_t server;
     atomic_bool served;
