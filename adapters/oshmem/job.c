@@ -5,10 +5,17 @@
 /* Every PE has passed a barrier, so nobody waits for what is still unsent. */
 static const uint64_t CLOSE_TIMEOUT = UINT64_C(5000000000);
 
+/* oshrun takes two to kill a PE. */
+enum { LAUNCHER_SECONDS = 4 };
+
 struct job job;
 
-void job_abort(void)
+void job_abort(skua_err err)
 {
+    /* After shmem_global_exit or a crash, the launcher ends the job, and gives the true cause. */
+    if (err == SKUA_ERR_PEER_DIED || err == SKUA_ERR_UNREACHABLE)
+        for (struct timespec left = { .tv_sec = LAUNCHER_SECONDS }; nanosleep(&left, &left) < 0;)
+            continue;
     log_line("PE %d: %s", job.me, explanation());
     oshmem_shmem_abort(EXIT_FAILURE);
     /* It returns to all but the first thread that calls it. */
@@ -20,7 +27,7 @@ void job_abort(void)
 static void on_error(UNUSED void *context, UNUSED skua_epaddr *peer, skua_err err)
 {
     if (err != SKUA_ERR_CLOSED && !job.ending)
-        job_abort();
+        job_abort(err);
 }
 
 /* Serves peers while this PE is inside MPI. Open MPI yields when nothing reports an event, but Skua
@@ -73,7 +80,7 @@ skua_epaddr *job_connect(int pe)
 {
     skua_epaddr *peer;
     if (skua_connect(job.ep, &job.addresses[pe], &peer))
-        must(fail(SKUA_ERR_UNREACHABLE, "no way to PE %d: %s", pe, explanation()));
+        job_abort(fail(SKUA_ERR_UNREACHABLE, "no way to PE %d: %s", pe, explanation()));
     job.pes[pe].peer = peer;
     return peer;
 }

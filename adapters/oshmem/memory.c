@@ -61,12 +61,6 @@ void segment_learn(UNUSED shmem_ctx_t context, sshmem_mkey_t *mkey, uint32_t seg
         map_heap(pe, mkey);
 }
 
-static COLD _Noreturn void refuse(const void *symmetric, size_t size, int pe)
-{
-    explain("the %zu bytes at %p are not all symmetric data of PE %d", size, symmetric, pe);
-    job_abort();
-}
-
 skua_remote remote_place(const void *symmetric, size_t size, int pe)
 {
     void *address = (void *)symmetric, *theirs;
@@ -74,7 +68,8 @@ skua_remote remote_place(const void *symmetric, size_t size, int pe)
     const sshmem_mkey_t *mkey =
         mca_memheap_base_get_cached_mkey(oshmem_ctx_default, pe, address, 0, &theirs);
     if (unlikely(!mkey || size > (uintptr_t)segment->super.va_end - (uintptr_t)address))
-        refuse(symmetric, size, pe);
+        job_abort(fail(SKUA_ERR_ACCESS, "the %zu bytes at %p are not all symmetric data of PE %d",
+                       size, symmetric, pe));
     skua_remote place = { peer_of(pe), key_of(mkey), (uintptr_t)theirs - (uintptr_t)mkey->va_base };
     if (unlikely(!job.pes[pe].tried_heap && (uintptr_t)segment->super.va_base == job.heap_base))
         map_heap(pe, mkey);

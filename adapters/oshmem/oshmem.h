@@ -48,12 +48,12 @@ int job_is_ours(bool progress_threads, bool threads);
 int job_meet(struct oshmem_group_t *all, size_t count);
 COLD skua_epaddr *job_connect(int pe);
 /* OpenSHMEM's calls return no errors, so a failure ends the job, with this thread's explanation. */
-COLD _Noreturn void job_abort(void);
+COLD _Noreturn void job_abort(skua_err err);
 
 INLINE void must(skua_err err)
 {
     if (unlikely(err))
-        job_abort();
+        job_abort(err);
 }
 
 INLINE skua_epaddr *peer_of(int pe)

@@ -9,7 +9,8 @@ static bool look(void *address, int comparison, void *value, int type)
     int holds = -1;
     mca_spml_base_test(address, comparison, value, type, &holds);
     if (unlikely(holds < 0))
-        must(fail(SKUA_ERR_ARGUMENT, "%d is not one of the SHMEM_CMP comparisons", comparison));
+        job_abort(
+            fail(SKUA_ERR_ARGUMENT, "%d is not one of the SHMEM_CMP comparisons", comparison));
     /* Paired with the writer's shmem_fence: whoever sees the value also sees what went before. */
     atomic_thread_fence(memory_order_acquire);
     return holds;
