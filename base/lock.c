@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/single_threaded.h>
 
 enum {
     /* Withdrawing the bias costs about as much as this many uses of the mutex. */
@@ -15,6 +16,8 @@ void lock_init(struct lock *lock)
 {
     *lock = (struct lock){ .can_bias = fence_heavy_here_exists() };
     pthread_mutex_init(&lock->mutex, NULL);
+    if (__libc_single_threaded)
+        fence_enrol_here();
 }
 
 void lock_fini(struct lock *lock)
@@ -110,6 +113,8 @@ static void take_mutex(struct lock *lock)
 
 struct seat *lock_visit(struct lock *lock)
 {
+    /* Now, so that the owner is not locked out meanwhile. */
+    fence_enrol_here();
     take_mutex(lock);
     return withdraw_bias(lock);
 }

@@ -32,13 +32,17 @@ static inline bool fence_heavy(void)
     return membarrier_do(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
 }
 
-/* The rare side, against the threads of this process alone. Enrolling for that can take
- * milliseconds, so it is left until the first use. */
+/* Takes milliseconds the first time, unless the process has only one thread. */
+static inline bool fence_enrol_here(void)
+{
+    return membarrier_do(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+/* The rare side, against the threads of this process alone. It enrols if need be. */
 static inline bool fence_heavy_here(void)
 {
     return membarrier_do(MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
-           (membarrier_do(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) &&
-            membarrier_do(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
+           (fence_enrol_here() && membarrier_do(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
 }
 
 static inline bool fence_heavy_here_exists(void)
