@@ -1,0 +1,2 @@
+TESTS += test/cost/memory
+TEST_PARTS += $(COST)
