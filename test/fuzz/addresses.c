@@ -1,6 +1,7 @@
 /* Fuzzes addresses: the bytes given to skua_connect, and the LIDs, GIDs and routes that users type.
  * A seccomp filter stands in for every call that would connect or send, so nothing leaves. */
 #include "psm/ptl.h"
+#include "ptl_ips/verbs/verbs.h"
 #include "test/fuzz/fuzz.h"
 #include "utils/subnet/tool.h"
 #include <errno.h>
@@ -62,6 +63,34 @@ static void connect_to_bytes(void)
     skua_disconnect(peer, 0);
 }
 
+/* Nobody asks the subnet about the ports that an address names. */
+void *__wrap_route_to(void);
+void *__wrap_route_to(void)
+{
+    return NULL;
+}
+
+static void find_verbs_paths(void)
+{
+    static struct verbs verbs;
+    static const enum host_kind kinds[] = { HOST_LID, HOST_IPV4, HOST_IPV6 };
+    verbs.kind = kinds[take_below(COUNT_OF(kinds))];
+    verbs.rail_count = 1 + take_below(MAX_RAILS);
+    for (size_t i = 0; i < verbs.rail_count; i++) {
+        verbs.rails[i].is_up = take_byte() % 4;
+        verbs.rails[i].prefix = take_below(129);
+    }
+    struct ptl_addr *addr = allocate(sizeof *addr);
+    take_bytes(addr, sizeof *addr);
+    struct path paths[MAX_PATHS];
+    char name[PATH_NAME_SIZE];
+    for (size_t count = paths_find(&verbs.link, addr, paths); count--;) {
+        paths_detour(&verbs.link, &paths[count]);
+        paths_name(&paths[count], name);
+    }
+    free(addr);
+}
+
 static void parse_route(const char *text)
 {
     skua_subnet_route route, again;
@@ -92,6 +121,14 @@ static void parse_operand(const char *text)
         parse_bytes(text, bytes, sizeof bytes);
 }
 
+static void parse_text(void)
+{
+    char *text = take_text();
+    parse_route(text);
+    parse_operand(text);
+    free(text);
+}
+
 void fuzz_prepare(void)
 {
     ep = open_endpoint("self,shm,udp", "SKUA_NET_TIMEOUT=1");
@@ -100,12 +137,6 @@ void fuzz_prepare(void)
 
 void fuzz_run(void)
 {
-    if (take_byte() % 2) {
-        connect_to_bytes();
-        return;
-    }
-    char *text = take_text();
-    parse_route(text);
-    parse_operand(text);
-    free(text);
+    static void (*const ways[])(void) = { parse_text, connect_to_bytes, find_verbs_paths };
+    ways[take_below(COUNT_OF(ways))]();
 }

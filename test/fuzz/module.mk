@@ -1,7 +1,8 @@
 TEST_PACKAGES += clang libclang-rt-dev
 TESTS += test/fuzz/run
 
-FUZZERS := $(addprefix $(BUILD)/test/fuzz/,frames lanes handshake settings $(if $(SUBNET),addresses))
+FUZZERS := $(addprefix $(BUILD)/test/fuzz/,frames lanes handshake settings \
+	$(and $(SUBNET),$(VERBS),addresses))
 ifneq ($(shell command -v clang),)
 TEST_PARTS += $(FUZZERS)
 endif
@@ -31,4 +32,4 @@ $(BUILD)/test/fuzz/lanes: $(call fuzz-objects,test/fuzz/parties.c)
 $(BUILD)/test/fuzz/lanes: WRAPPED := mmap munmap poll process_vm_writev
 $(BUILD)/test/fuzz/settings: $(call fuzz-objects,adapters/psm/environment.c)
 $(BUILD)/test/fuzz/addresses: $(call fuzz-objects,subnet/route.c utils/subnet/parse.c)
-$(BUILD)/test/fuzz/addresses: WRAPPED := errx
+$(BUILD)/test/fuzz/addresses: WRAPPED := errx route_to
