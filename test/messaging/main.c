@@ -21,7 +21,7 @@ static const struct row rows[] = {
     { "rough-direct", "rough", "direct", PEERS | WHIMS },
 };
 
-enum { MAX_TESTS = 256, PATIENCE_SECONDS = 60, SKIPPED = 77 };
+enum { MAX_TESTS = 256, PATIENCE_SECONDS = 60 };
 
 const struct row *row;
 static const struct test *tests[MAX_TESTS];

@@ -278,5 +278,7 @@ static void greet_everyone(void)
 
 TEST(hundreds_of_processes_connect_under_the_usual_file_limit, LANES)
 {
+    if (getenv("TEST_EMULATED"))
+        skip_because("hundreds of emulators take too long");
     run_ranks(MAX_RANKS, greet_everyone);
 }

@@ -58,9 +58,12 @@ void run_ranks(unsigned count, void (*body)(void))
             exit(0);
         }
     }
-    for (int status; wait(&status) > 0;)
+    for (int status; wait(&status) > 0;) {
+        if (WIFEXITED(status) && WEXITSTATUS(status) == SKIPPED)
+            _exit(SKIPPED);
         if (status && !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
             fail_msg("a rank ended with wait status %#x", (unsigned)status);
+    }
     munmap(job, sizeof *job);
 }
 
@@ -95,6 +98,8 @@ void deny(unsigned system_call)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = { COUNT_OF(steps), steps };
+    if (prctl(PR_GET_SECCOMP) < 0)
+        skip_because("there is no seccomp here");
     assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
     assert_int_equal(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
 }

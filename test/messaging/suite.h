@@ -61,7 +61,8 @@ void run_checking_for_leaks(void (*body)(void));
 /* Call first in a test that waits to learn of a peer that has gone without a word. */
 void expect_a_silence(void);
 
-/* Ends the test as skipped, from its first process. */
+/* Ends the test as skipped, from its first process or from a rank. */
+enum { SKIPPED = 77 };
 _Noreturn void skip_because(const char *reason);
 
 #define assert_err(call, expected) check_err(call, expected, #call, __FILE__, __LINE__)

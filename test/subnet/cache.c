@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -187,6 +188,10 @@ static void hold_the_lock(void)
 
 static void a_member_stuck_in_the_lock_stops_nobody(UNUSED void **state)
 {
+    if (syscall(SYS_get_robust_list, 0, &(void *){ NULL }, &(size_t){ 0 }) < 0) {
+        print_message("[  SKIPPED ] there are no robust mutexes here\n");
+        skip();
+    }
     struct cache cache = join();
     learn(&cache, 1);
     end(await_stop(start_stopped(hold_the_lock)));

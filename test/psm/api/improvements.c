@@ -112,6 +112,10 @@ static void receive_large_messages(void)
 /* The sender stays away at first, which tempts the receiver to fetch the message by itself. */
 static void send_large_messages(void)
 {
+    if (prctl(PR_GET_SECCOMP) < 0) {
+        print_message("[  SKIPPED ] there is no seccomp here\n");
+        exit(SKIPPED);
+    }
     psm2_epaddr_t peer;
     a = open_side();
     pid_t child = spawn_peer(receive_large_messages, &peer);
