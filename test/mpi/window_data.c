@@ -250,15 +250,36 @@ TEST(windows, a_window_outlives_its_communicator_and_follows_its_ranks)
     MPI_Put(&rank, 1, MPI_INT, ranks - 1 - next, 0, 1, MPI_INT, win);
     MPI_Win_fence(0, win);
     assert_int_equal(mine, previous);
-    /* MPI_Finalize must cope with it. */
+    MPI_Win_free(&win);
+}
+
+TEST(windows, a_window_may_be_left_to_finalize)
+{
     static int kept;
     MPI_Win left;
-    MPI_Win_create(&kept, sizeof kept, 1, MPI_INFO_NULL, comm, &left);
+    assert_int_equal(MPI_Win_create(&kept, sizeof kept, 1, MPI_INFO_NULL, comm, &left),
+                     MPI_SUCCESS);
+}
+
+TEST(window_limits, displacements_pass_4_gib)
+{
+    const MPI_Aint words = (MPI_Aint)5 * KIB * MIB / 8;
+    int64_t *mine, value = rank + 1, old = -1;
+    MPI_Win win;
+    MPI_Win_allocate(8 * words, 8, MPI_INFO_NULL, comm, &mine, &win);
+    mine[words - 1] = 0;
+    MPI_Win_fence(0, win);
+    MPI_Put(&value, 1, MPI_INT64_T, next, words - 2, 1, MPI_INT64_T, win);
+    MPI_Fetch_and_op(&value, &old, MPI_INT64_T, next, words - 1, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    assert_int_equal(old, 0);
+    assert_int_equal(mine[words - 2], previous + 1);
+    assert_int_equal(mine[words - 1], previous + 1);
     MPI_Win_free(&win);
 }
 
 /* The script lowers the limit on open files below this. */
-TEST(many_windows, windows_outnumber_file_descriptors)
+TEST(window_limits, windows_outnumber_file_descriptors)
 {
     enum { WINDOWS = 400 };
     struct arena arenas[WINDOWS];

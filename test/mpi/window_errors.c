@@ -70,7 +70,8 @@ WINDOW_TEST(window_errors, calls_out_of_turn_are_refused, SIZE)
     MPI_Aint there = at(arena, next, 0);
     double value = 0;
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    assert_class(MPI_Get(&value, 1, MPI_DOUBLE, next, there, 1, MPI_DOUBLE, win), MPI_ERR_RMA_SYNC);
+    int unless_shared = arena->flavor == MPI_WIN_FLAVOR_SHARED ? MPI_SUCCESS : MPI_ERR_RMA_SYNC;
+    assert_class(MPI_Get(&value, 1, MPI_DOUBLE, next, there, 1, MPI_DOUBLE, win), unless_shared);
     assert_class(MPI_Win_unlock(next, win), MPI_ERR_RMA_SYNC);
     assert_class(MPI_Win_unlock_all(win), MPI_ERR_RMA_SYNC);
     assert_class(MPI_Win_complete(win), MPI_ERR_RMA_SYNC);
@@ -79,7 +80,7 @@ WINDOW_TEST(window_errors, calls_out_of_turn_are_refused, SIZE)
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, win);
     assert_class(MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win), MPI_ERR_RMA_SYNC);
     assert_class(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC);
-    assert_class(MPI_Win_fence(0, win), MPI_ERR_RMA_SYNC);
+    assert_class(MPI_Win_fence(0, win), unless_shared);
     assert_class(MPI_Win_flush(ranks, win), MPI_ERR_RANK);
     assert_class(MPI_Get(&value, 1, MPI_DOUBLE, next, there, 2, MPI_DOUBLE, win), MPI_ERR_TRUNCATE);
     assert_class(MPI_Fetch_and_op(&(double){ 1 }, &value, MPI_DOUBLE, next, there, MPI_BXOR, win),

@@ -159,8 +159,7 @@ static void on_piece_done(skua_req *req)
 int access_begin(struct access *access, const struct place *place, ompi_request_t **request)
 {
     *access = (struct access){ .place = *place };
-    /* Only the target knows the bounds of a dynamic window. */
-    if (!request && !window_is_dynamic(place->window))
+    if (!needs_tracker(place->window, request))
         return MPI_SUCCESS;
     int error = track(access);
     if (!error)

@@ -33,7 +33,7 @@ INLINE bool place_is_clear(const struct window *window, const struct target *tar
                            size_t size, size_t *offset)
 {
     return window_is_open_to(window, target) && target->reached &&
-           !__builtin_mul_overflow(disp, target->card.unit, offset) &&
+           !__builtin_mul_overflow((size_t)disp, (unsigned)target->card.unit, offset) &&
            *offset <= target->card.size && size <= target->card.size - *offset;
 }
 
@@ -57,6 +57,12 @@ struct access {
     struct place place;
     struct tracker *tracker; /* NULL while a flush can tell all there is to know. */
 };
+
+/* Only the target knows the bounds of a dynamic window. */
+INLINE bool needs_tracker(const struct window *window, ompi_request_t **request)
+{
+    return request || window_is_dynamic(window);
+}
 
 typedef int run_visitor(struct access *access, const struct run *run, void *context);
 

@@ -295,6 +295,15 @@ INLINE bool is_like(const struct layout *layout, int count, const ompi_datatype_
     return layout->type == type && layout->count == (size_t)count;
 }
 
+/* A copy, field by field, so that the original need not live in memory. */
+INLINE struct update spill(const struct update *update)
+{
+    const struct layout *origin = &update->origin, *result = &update->result;
+    return (struct update){ update->op, update->compare,
+                            .origin = { origin->buffer, origin->count, origin->type },
+                            .result = { result->buffer, result->count, result->type } };
+}
+
 /* Does it here for arrays of one plain type in a window that all ranks map. */
 INLINE int accumulate(struct update update, bool fetches, int rank, ptrdiff_t disp, int count,
                       ompi_datatype_t *type, ompi_win_t *win, ompi_request_t **request)
@@ -309,7 +318,7 @@ INLINE int accumulate(struct update update, bool fetches, int rank, ptrdiff_t di
                  (fetches && !is_like(&update.result, count, type)) ||
                  !is_defined(update.op, type) ||
                  !place_is_clear(window, target, disp, update.size, &offset)))
-        return update_in_general(update, fetches, rank, disp, count, type, win, request);
+        return update_in_general(spill(&update), fetches, rank, disp, count, type, win, request);
     if (request)
         *request = &pml.sent;
     char *elements = target->data + offset;

@@ -79,10 +79,11 @@ int window_barrier(struct window *window)
 int window_fence(int mode, ompi_win_t *win)
 {
     struct window *window = window_of(win);
-    if (window->locks_held || window->access.is_open || window->exposure.is_open)
+    bool shared = window_is_shared(window);
+    if (!shared && (window->locks_held || window->access.is_open || window->exposure.is_open))
         return refuse(MPI_ERR_RMA_SYNC, "MPI_Win_fence was called inside another kind of epoch");
     int error = window_flush_all(win);
-    window->fenced = !(mode & MPI_MODE_NOSUCCEED);
+    window->open_to_all = shared || !(mode & MPI_MODE_NOSUCCEED);
     return first_error(error, window_barrier(window));
 }
 

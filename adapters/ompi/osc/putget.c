@@ -60,25 +60,38 @@ static OUTLINE int move_in_general(enum direction direction, void *origin, int o
     return error ? error : transfer(&place, direction, local, request);
 }
 
+static OUTLINE FLATTEN int move_untracked(enum direction direction, struct window *window,
+                                          struct target *target, void *origin, size_t offset,
+                                          size_t size)
+{
+    struct access access = { .place = { .window = window, .target = target } };
+    return move_run(&access, &(struct run){ offset, .length = size, .blocks = 1 },
+                    &(struct move){ direction, origin });
+}
+
+/* Takes short cuts for arrays of one plain type. */
 INLINE int move(enum direction direction, void *origin, int origin_count,
                 ompi_datatype_t *origin_type, int rank, ptrdiff_t disp, int count,
                 ompi_datatype_t *type, ompi_win_t *win, ompi_request_t **request)
 {
     struct window *window = window_of(win);
-    const struct target *target = &window->targets[rank];
+    struct target *target = &window->targets[rank];
     size_t size = (size_t)count * type->super.size, offset;
-    char *data = target->data;
-    if (unlikely(!data || origin_type != type || origin_count != count || !is_plain(type) ||
-                 !place_is_clear(window, target, disp, size, &offset)))
-        return move_in_general(direction, origin, origin_count, origin_type, rank, disp, count,
-                               type, win, request);
-    if (request)
-        *request = &pml.sent;
-    if (direction == PUT)
-        move_bytes(data + offset, origin, size);
-    else
-        move_bytes(origin, data + offset, size);
-    return MPI_SUCCESS;
+    if (likely(origin_type == type && origin_count == count && is_plain(type) &&
+               place_is_clear(window, target, disp, size, &offset))) {
+        char *data = target->data;
+        if (likely(data)) {
+            if (request)
+                *request = &pml.sent;
+            move_bytes(direction == PUT ? data + offset : origin,
+                       direction == PUT ? origin : data + offset, size);
+            return MPI_SUCCESS;
+        }
+        if (size && !needs_tracker(window, request))
+            return move_untracked(direction, window, target, origin, offset, size);
+    }
+    return move_in_general(direction, origin, origin_count, origin_type, rank, disp, count, type,
+                           win, request);
 }
 
 int window_put(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,

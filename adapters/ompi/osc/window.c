@@ -149,6 +149,7 @@ static int map_shared(struct window *window, ompi_communicator_t *comm)
         window->targets[rank].data = data;
         data = (char *)data + shared_span(&window->targets[rank].card);
     }
+    window->all_near = window->open_to_all = true;
     return MPI_SUCCESS;
 }
 
@@ -156,7 +157,7 @@ static int map_shared(struct window *window, ompi_communicator_t *comm)
 int window_shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void *base)
 {
     struct window *window = window_of(win);
-    if (win->w_flavor != MPI_WIN_FLAVOR_SHARED) {
+    if (!window_is_shared(window)) {
         *size = 0;
         return refuse(MPI_ERR_RMA_FLAVOR, "the window is not from MPI_Win_allocate_shared");
     }
@@ -177,8 +178,7 @@ static int exchange_cards(struct window *window, ompi_communicator_t *comm, cons
 {
     int error = comm->c_coll->coll_allgather(mine, sizeof *mine, MPI_BYTE, cards, sizeof *mine,
                                              MPI_BYTE, comm, comm->c_coll->coll_allgather_module);
-    int flavor = window->win->w_flavor;
-    window->all_near = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_SHARED;
+    window->all_near = window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE;
     for (int rank = 0; rank < window->ranks && !error; rank++) {
         window->targets[rank].card = cards[rank];
         window->all_near &= cards[rank].next_is_near;
@@ -190,7 +190,7 @@ static int exchange_cards(struct window *window, ompi_communicator_t *comm, cons
 static int set_up(struct window *window, void *base, struct card card, ompi_communicator_t *comm,
                   opal_info_t *info, struct card *cards)
 {
-    bool shared = window->win->w_flavor == MPI_WIN_FLAVOR_SHARED;
+    bool shared = window_is_shared(window);
     size_t size = card.size;
     int error = shared ? measure_shared(comm, info, &card, &size) : MPI_SUCCESS;
     if (error)

@@ -54,8 +54,9 @@ struct window {
     ompi_osc_base_module_t module;
     ompi_win_t *win;
     int rank, ranks;
-    bool all_near; /* Every rank can map every part. All ranks agree on this. */
-    bool fenced, all_locked;
+    bool all_near;    /* Every rank can map every part. All ranks agree on this. */
+    bool open_to_all; /* After a fence, and always if shared. */
+    bool all_locked;
     int32_t locks_held;
     atomic_bool uses_engine, has_borrowed;
     _Atomic unsigned calls;
@@ -82,9 +83,15 @@ INLINE bool window_is_dynamic(const struct window *window)
     return window->win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC;
 }
 
+/* Open MPI's own shared windows check no epochs, and programs have come to rely on that. */
+INLINE bool window_is_shared(const struct window *window)
+{
+    return window->win->w_flavor == MPI_WIN_FLAVOR_SHARED;
+}
+
 INLINE bool window_is_open_to(const struct window *window, const struct target *target)
 {
-    return window->fenced || target->hold;
+    return window->open_to_all || target->hold;
 }
 
 /* From now on flushes must wait for the engine. */
