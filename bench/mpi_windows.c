@@ -70,15 +70,28 @@ void get_and_flush(const struct load *load, uint64_t count)
     end();
 }
 
-/* However often the message is or-ed in, the result is the message. */
+static void accumulate(const struct load *load, const void *words)
+{
+    int length = (int)(load->size / sizeof(uint64_t));
+    MPI_Accumulate(words, length, MPI_UINT64_T, 1, load->in - base, length, MPI_UINT64_T, MPI_SUM,
+                   win);
+    MPI_Win_flush(1, win);
+}
+
+/* Adds the message many times over, and then takes all but one away. */
 void accumulate_and_flush(const struct load *load, uint64_t count)
 {
-    bool words = (load->size | (uintptr_t)load->out) % sizeof(uint64_t) == 0;
-    int length = (int)(words ? load->size / sizeof(uint64_t) : load->size);
-    MPI_Datatype type = words ? MPI_UINT64_T : MPI_UINT8_T;
-    for (begin(); count && load->rank == 0; count--) {
-        MPI_Accumulate(load->out, length, type, 1, load->in - base, length, type, MPI_BOR, win);
-        MPI_Win_flush(1, win);
+    static uint64_t *excess;
+    if (load->size < sizeof *excess || load->size & (load->size - 1))
+        errx(EXIT_FAILURE, "accumulate needs a size that is a power of two, from 8 up");
+    if (!(excess = realloc(excess, load->size)))
+        err(EXIT_FAILURE, "cannot allocate %zu bytes", load->size);
+    begin();
+    if (load->rank == 0) {
+        for (size_t i = 0; i < load->size / sizeof *excess; i++)
+            excess[i] = ((const uint64_t *)load->out)[i] * (2 - count);
+        for (; count; count--)
+            accumulate(load, count > 1 ? (void *)load->out : excess);
     }
     end();
 }

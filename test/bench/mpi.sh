@@ -16,7 +16,7 @@ shows "$sample" 19
 succeeds "${mpirun[@]}" -n 3 "$BUILD/bench/mpi-bench" -t 1 {allreduce,alltoall}:{8,3k}
 shows "$sample" 4
 succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
-    {,created-}{{put,puts,get,gets,accumulate,lock,fence,post}:{8,70001},fetchadd:8}
+    {,created-}{{put,puts,get,gets,lock,fence,post}:{8,70001},accumulate:{8,65536},fetchadd:8}
 shows "$sample" 34
 
 fails "${mpirun[@]}" -n 2 "$BUILD/test/bench/mpi-short-send" -t 1 latency:700
