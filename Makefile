@@ -30,6 +30,7 @@ have = $(shell pkg-config --exists $1 2>/dev/null && echo yes)
 includes = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $1 2>/dev/null))
 
 # Recipes. A target sets its own INCLUDES and LIBS. A shared library exports what its .map lists.
+# It stays loaded after dlclose, since its threads may still run.
 define link
 @mkdir -p $(@D)
 $(CC) $(CODEGEN) $(WARNINGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.so %.a,$^) $(LIBS) $1
@@ -37,7 +38,8 @@ endef
 comma := ,
 link-program = $(call link,-Wl$(comma)-rpath$(comma)'$$ORIGIN/../lib')
 # It finds the libraries that it loads later in its own directory or the one above.
-link-library = $(call link,-shared -Wl$(comma)-soname$(comma)$(@F) \
+link-library = $(call link,-shared -Wl$(comma)-z$(comma)nodelete \
+	-Wl$(comma)-soname$(comma)$(@F) \
 	-Wl$(comma)-rpath$(comma)'$$ORIGIN:$$ORIGIN/..' \
 	-Wl$(comma)--version-script=$(filter %.map,$^))
 
