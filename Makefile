@@ -17,7 +17,8 @@ TEST_PACKAGES :=        # And to test.
 LINT_FLAGS :=   # Include paths that clang-tidy needs.
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla \
-	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings $(if $(WERROR),-Werror)
+	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-missing-field-initializers \
+	$(if $(WERROR),-Werror)
 LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Iinclude
 # Frames and requests are viewed through more than one type. Merging neighbouring loads into one
 # vector defeats store forwarding, which then waits behind stores to a peer's cache lines.

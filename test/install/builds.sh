@@ -4,6 +4,7 @@
 source test/install/user.bash
 optional=("$@")
 unset MAKEFLAGS MAKELEVEL
+export -n BUILD
 
 # build ARGUMENT...: there is no time limit.
 build() {

@@ -133,7 +133,7 @@ static json_t *locality(void)
     return layout;
 }
 
-static json_t *process_limit(int resource)
+static json_t *process_limit(unsigned resource)
 {
     struct rlimit limit;
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur > LLONG_MAX)
