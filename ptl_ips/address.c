@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
-enum { KIND_SHIFT = 60, HOST_SHIFT = 24, PLACE_MASK = (1 << HOST_SHIFT) - 1 };
+enum { KIND_SHIFT = 60, CHOICE_SHIFT = 56, HOST_SHIFT = 24, PLACE_MASK = (1 << HOST_SHIFT) - 1 };
 
 /* A locator's first byte holds its kind above its size. */
 enum { SIZE_BITS = 5, SIZE_MASK = (1 << SIZE_BITS) - 1 };
@@ -25,6 +25,22 @@ bool epid_read(const struct ptl_addr *addr, enum epid_kind kind, uint32_t *host,
     *host = (uint32_t)(epid >> HOST_SHIFT);
     *place = epid & PLACE_MASK;
     return epid >> KIND_SHIFT == kind;
+}
+
+uint16_t epid_implied_port(const struct ptl_addr *addr, struct port_range range)
+{
+    /* Above those that Linux hands out. */
+    if (!range.first)
+        range = (struct port_range){ 61000, UINT16_MAX };
+    uint64_t epid = le64toh(addr->epid);
+    uint64_t number = (epid & PLACE_MASK) * EPID_CHOICES + (epid >> CHOICE_SHIFT) % EPID_CHOICES;
+    return (uint16_t)(range.first + number % (range.last - range.first + 1U));
+}
+
+void epid_next_choice(struct ptl_addr *addr)
+{
+    uint64_t epid = le64toh(addr->epid), mask = (uint64_t)(EPID_CHOICES - 1) << CHOICE_SHIFT;
+    addr->epid = htole64((epid & ~mask) | ((epid + (UINT64_C(1) << CHOICE_SHIFT)) & mask));
 }
 
 /* Where the first locator of a kind starts, or else where the locators end. */

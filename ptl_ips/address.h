@@ -13,6 +13,12 @@ void epid_claim(struct ptl_addr *addr, enum epid_kind kind, uint32_t host, uint3
 /* False if the epid is of another kind. */
 bool epid_read(const struct ptl_addr *addr, enum epid_kind kind, uint32_t *host, uint32_t *place);
 
+/* A RoCE epid has no room for a UDP port, so it implies one. Its random bits choose among so many.
+ */
+enum { EPID_CHOICES = 16 };
+uint16_t epid_implied_port(const struct ptl_addr *addr, struct port_range range);
+void epid_next_choice(struct ptl_addr *addr);
+
 enum locator_kind {
     LOCATOR_UDP4 = 1,
     LOCATOR_UDP6,

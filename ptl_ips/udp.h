@@ -43,6 +43,7 @@ struct udp {
     size_t quote_size; /* Of a bounce that waits for the socket to empty, or 0. */
     uint64_t quote[UDP_QUOTE / sizeof(uint64_t)];
     struct interfaces interfaces;
+    struct port_range ports;
     uint16_t port; /* In network order. */
     size_t buffer; /* As the kernel counts it. */
 };

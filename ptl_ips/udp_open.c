@@ -90,14 +90,18 @@ static size_t read_locator(const struct ptl_addr *addr, enum locator_kind kind, 
     return count;
 }
 
-static size_t read_address(const struct ptl_addr *addr, struct path paths[MAX_PATHS])
+static size_t read_address(const struct udp *udp, const struct ptl_addr *addr,
+                           struct path paths[MAX_PATHS])
 {
     size_t count = read_locator(addr, LOCATOR_UDP4, V4_SIZE, paths, 0);
     count = read_locator(addr, LOCATOR_UDP6, V6_SIZE, paths, count);
     uint32_t host, place;
-    if (!count && epid_read(addr, EPID_UDP, &host, &place)) {
+    bool is_roce = !addr->network[0] && epid_read(addr, EPID_ROCE, &host, &place);
+    if (!count && (is_roce || epid_read(addr, EPID_UDP, &host, &place))) {
+        uint16_t port =
+            is_roce ? epid_implied_port(addr, udp->ports) : (uint16_t)(place >> PORT_SHIFT);
         host = htonl(host);
-        paths[count++] = udp_make_path(ip_from_v4(&host), htons((uint16_t)(place >> PORT_SHIFT)));
+        paths[count++] = udp_make_path(ip_from_v4(&host), htons(port));
     }
     return count;
 }
@@ -126,7 +130,7 @@ static size_t find_paths(struct datalink *link, const struct ptl_addr *addr,
 {
     struct path offered[MAX_PATHS];
     enum nearness nearness[MAX_PATHS];
-    size_t offers = read_address(addr, offered), count = 0;
+    size_t offers = read_address(udp_of(link), addr, offered), count = 0;
     if (!offers)
         return fail(0, "it is not on this host, and its address names no UDP port");
     for (size_t i = 0; i < offers; i++)
@@ -212,22 +216,38 @@ static bool configure(struct udp *udp, int buffer)
     return done;
 }
 
+static bool try_port(struct udp *udp, const struct settings *settings, uint16_t port)
+{
+    struct in6_addr address = settings->net.text[0] ? udp->interfaces.at[0].address : in6addr_any;
+    struct path path = udp_make_path(address, htons(port));
+    union udp_name name;
+    socklen_t size = udp_name_of(udp, &path, &name);
+    if (bind(udp->socket, &name.any, size) < 0 || getsockname(udp->socket, &name.any, &size) < 0)
+        return false;
+    udp->port = udp->family == AF_INET ? name.v4.sin_port : name.v6.sin6_port;
+    return true;
+}
+
+/* Lets peers that know only a RoCE epid reach us without RoCE. */
+static bool bind_implied_port(struct udp *udp, const struct ptl_params *params)
+{
+    uint32_t host, place;
+    if (!params->keyed || !epid_read(params->addr, EPID_ROCE, &host, &place))
+        return false;
+    for (size_t i = 0; i < EPID_CHOICES; i++, epid_next_choice(params->addr))
+        if (try_port(udp, params->settings, epid_implied_port(params->addr, udp->ports)))
+            return true;
+    return false;
+}
+
 /* Ranks that start together would all try the same ports, so each begins somewhere else. */
 static skua_err bind_port(struct udp *udp, const struct settings *settings, unsigned first_try)
 {
-    const struct port_range *range = &settings->udp_ports;
-    struct in6_addr address = settings->net.text[0] ? udp->interfaces.at[0].address : in6addr_any;
+    const struct port_range *range = &udp->ports;
     unsigned count = range->last - range->first + 1U;
     for (unsigned i = 0; i < count; i++) {
-        uint16_t port = (uint16_t)(range->first + (first_try + i) % count);
-        struct path path = udp_make_path(address, htons(port));
-        union udp_name name;
-        socklen_t size = udp_name_of(udp, &path, &name);
-        if (bind(udp->socket, &name.any, size) == 0 &&
-            getsockname(udp->socket, &name.any, &size) == 0) {
-            udp->port = udp->family == AF_INET ? name.v4.sin_port : name.v6.sin6_port;
+        if (try_port(udp, settings, (uint16_t)(range->first + (first_try + i) % count)))
             return SKUA_OK;
-        }
         if (errno != EADDRINUSE && errno != EACCES)
             break;
     }
@@ -237,8 +257,10 @@ static skua_err bind_port(struct udp *udp, const struct settings *settings, unsi
     return fail(SKUA_ERR_SYSTEM, "cannot bind a UDP port: %m");
 }
 
-static skua_err open_socket(struct udp *udp, const struct settings *settings, unsigned first_try)
+static skua_err open_socket(struct udp *udp, const struct ptl_params *params, unsigned first_try)
 {
+    const struct settings *settings = params->settings;
+    udp->ports = settings->udp_ports;
     udp->family = offers_v6(udp) ? AF_INET6 : AF_INET;
     int fd = udp->socket =
         close_in_children(socket(udp->family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
@@ -247,7 +269,7 @@ static skua_err open_socket(struct udp *udp, const struct settings *settings, un
         return fail(SKUA_ERR_SYSTEM, "cannot open a UDP socket: %m");
     udp->segments = settings->udp_offload && set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
     udp->coalesces = settings->udp_offload && set_option(fd, SOL_UDP, UDP_GRO, true);
-    return bind_port(udp, settings, first_try);
+    return bind_implied_port(udp, params) ? SKUA_OK : bind_port(udp, settings, first_try);
 }
 
 static void close_link(struct datalink *link)
@@ -317,7 +339,7 @@ static skua_err open_udp(const struct ptl_params *params, struct ptl **ptl)
     if (!err && !udp->slots)
         err = fail(SKUA_ERR_MEMORY, "out of memory");
     if (!err)
-        err = open_socket(udp, params->settings, chance.first_try);
+        err = open_socket(udp, params, chance.first_try);
     if (err) {
         close_link(&udp->link);
         return err;
