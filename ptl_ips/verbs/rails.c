@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+/* For buffers. Frames use a later rail only if the first does not reach the peer. */
+enum { FIRST_BUDGET = 3 * MIB, LATER_BUDGET = FIRST_BUDGET / 4 };
+
 #define SA_TIMEOUT (10 * SEC)
 
 /* Its routes are gone. */
@@ -64,6 +67,7 @@ static bool open_rail(struct verbs *verbs, const struct candidate *candidate, si
     struct rail *rail = &verbs->rails[index];
     struct station *station = &verbs->stations[index];
     *rail = candidate->rail;
+    budget = min_size(budget, index ? LATER_BUDGET : FIRST_BUDGET);
     if (!(rail->context = ibv.open_device(candidate->device)) ||
         !(rail->pd = ibv.alloc_pd(rail->context)) ||
         !(rail->channel = ibv.create_comp_channel(rail->context)))

@@ -196,7 +196,7 @@ void routes_learn(struct verbs *verbs, size_t rail, const struct port_address *p
 {
     const uint32_t hosts[] = { host_of(HOST_LID, port), port->lid };
     for (size_t i = 0; i < COUNT_OF(hosts); i++) {
-        struct route *route = find(verbs, key_of(verbs, rail, hosts[i], NULL, 0));
+        struct route *route = find(verbs, key_of(verbs, rail, hosts[i], &port->gid, 0));
         if (route && route->state == ROUTE_LEARNING && port->gid.global.interface_id) {
             route->gid = port->gid;
             route_resolve(route, 0);

@@ -1,5 +1,6 @@
 #include "ptl_ips/verbs/survey.h"
 
+#include "base/memfd.h"
 #include "base/rdma_devices.h"
 #include "ptl_ips/interfaces.h"
 #include "ptl_ips/verbs/nearness.h"
@@ -8,8 +9,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
-enum { FULL_MEMBER = 0x8000, PARTITION = 0x7fff, SUBNET_PREFIX_BITS = 64, MOST_GIDS = 256 };
+enum {
+    FULL_MEMBER = 0x8000,
+    PARTITION = 0x7fff,
+    SUBNET_PREFIX_BITS = 64,
+    MOST_GIDS = 256,
+    SPARE_DESCRIPTORS = 4
+};
 
 /* What the survey of one port works from. */
 struct inquiry {
@@ -298,9 +306,24 @@ static void measure_distances(struct survey *survey)
     nearness_close(topology);
 }
 
+/* Short of descriptors, libibverbs gives other reasons, and may do without a provider for good. */
+static bool has_descriptors_to_spare(void)
+{
+    int fds[SPARE_DESCRIPTORS];
+    size_t count = 0;
+    while (count < COUNT_OF(fds) && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        close_fd(&fds[i]);
+    return count == COUNT_OF(fds);
+}
+
 skua_err survey_take(struct survey *survey, const struct settings *settings)
 {
-    *survey = (struct survey){ .devices = ibv.get_device_list(NULL) };
+    *survey = (struct survey){ 0 };
+    if (!has_descriptors_to_spare())
+        return fail(SKUA_ERR_SYSTEM, "cannot list the RDMA devices: %m");
+    survey->devices = ibv.get_device_list(NULL);
     if (!survey->devices)
         return fail(SKUA_ERR_SYSTEM, "cannot list the RDMA devices: %m (is ib_uverbs loaded?)");
     if (!survey->devices[0])

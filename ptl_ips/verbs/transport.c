@@ -93,12 +93,11 @@ static void measure_link(struct verbs *verbs)
 {
     struct datalink *link = &verbs->link;
     link->max_train = MOST_TRAIN;
-    link->capacity = SIZE_MAX;
+    link->capacity = (size_t)verbs->stations[0].queue.receive_depth * WIRE_MIN_PACKET;
     verbs->most_routes = MOST_ROUTES;
     for (size_t i = 0; i < verbs->rail_count; i++) {
         const struct queue *queue = &verbs->stations[i].queue;
         link->max_train = min_size(link->max_train, queue_train_packets(queue) * queue->mtu);
-        link->capacity = min_size(link->capacity, (size_t)queue->receive_depth * WIRE_MIN_PACKET);
         verbs->most_routes =
             min_size(verbs->most_routes, (size_t)verbs->rails[i].limits.max_ah / 2);
     }
