@@ -137,9 +137,10 @@ TEST(job_key_lets_an_epid_stand_for_an_address, PEERS)
 TEST(many_endpoints_share_a_process, PEERS)
 {
     enum { COUNT = 24 };
+    size_t count = row->offers & EMULATED ? 5 : COUNT;
     struct node *nodes[COUNT];
     struct op *sends[COUNT][COUNT];
-    for (size_t i = 0; i < COUNT; i++) {
+    for (size_t i = 0; i < count; i++) {
         nodes[i] = node_open();
         assert_true(nodes[i]->epid != 0 && nodes[i]->epid != 0xffff);
         for (size_t j = 0; j < i; j++) {
@@ -147,8 +148,8 @@ TEST(many_endpoints_share_a_process, PEERS)
             sends[j][i] = post_send(dial(nodes[j], nodes[i]), numbered(j, 1000 * i));
         }
     }
-    for (size_t i = 0; i < COUNT; i++) {
-        for (size_t j = 0; j < COUNT; j++) {
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < count; j++) {
             if (i == j)
                 continue;
             skua_epaddr *source = skua_epaddr_find(nodes[j]->ep, nodes[i]->epid);

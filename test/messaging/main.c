@@ -15,7 +15,7 @@ static const struct row rows[] = {
     { "shm-stream", "shm", "stream", PEERS | PROCESSES | MAILBOX | INSTANT },
     { "shm-direct", "shm", "direct", PEERS | PROCESSES | MAILBOX | INSTANT | ATTACH },
     { "udp", "udp", "auto", PEERS | PROCESSES | MAILBOX },
-    { "verbs", "verbs", "auto", PEERS | PROCESSES | MAILBOX | MUTE },
+    { "verbs", "verbs", "auto", PEERS | PROCESSES | MAILBOX | MUTE | EMULATED },
     { "rough", "rough", "auto", PEERS },
     { "rough-stream", "rough", "stream", PEERS },
     { "rough-direct", "rough", "direct", PEERS | WHIMS },

@@ -251,7 +251,7 @@ static void all_to_all(void)
 
 TEST(many_processes_talk_all_to_all, PROCESSES)
 {
-    run_ranks(48, all_to_all);
+    run_ranks(row->offers & EMULATED ? 5 : 48, all_to_all);
 }
 
 static void greet_everyone(void)

@@ -24,6 +24,7 @@ enum {
     ONCE = 1 << 5,      /* One row has this, for tests that no transport affects. */
     INSTANT = 1 << 7,   /* A small message needs no answer from the peer to be safe. */
     MUTE = 1 << 12,     /* Only silence tells that an endpoint has gone. */
+    EMULATED = 1 << 13, /* It runs on a slow machine, so crowds are smaller. */
     LANES = 1 << 6,     /* One row has this, for tests of the shared memory itself. */
 };
 

@@ -28,14 +28,15 @@ total() {
 }
 
 # begin TITLE TO FROM OPTION...: a receiver in one place, and SENDERS senders in another.
+# A # in FROM stands for the number of the sender.
 begin() {
     echo "$1 (at $SECONDS s)"
     rm -f "$work/card"
     : > "$log"
     as "$2" "$BUILD/test/ips/stream" -r "${SENDERS:-1}" "${@:4}" "$work/card" &>> "$log" &
     receiver=$! senders=()
-    for _ in $(seq "${SENDERS:-1}"); do
-        as "$3" timeout 60 "$BUILD/test/ips/stream" "${@:4}" "$work/card" &>> "$log" &
+    for number in $(seq "${SENDERS:-1}"); do
+        as "${3/\#/$number}" timeout 60 "$BUILD/test/ips/stream" "${@:4}" "$work/card" &>> "$log" &
         senders+=($!)
     done
 }

@@ -1,4 +1,4 @@
-/* Usage: psm-api [PATTERN] */
+/* Usage: psm-api [PATTERN [TEST-TO-LEAVE-OUT...]] */
 #include "test/psm/api/suite.h"
 
 #include <signal.h>
@@ -166,6 +166,15 @@ void add_test(const char *name, void (*run)(void))
     test_count++;
 }
 
+static void leave_out(const char *name)
+{
+    size_t i = 0;
+    while (i < test_count && strcmp(tests[i].name, name) != 0)
+        i++;
+    assert_true(i < test_count);
+    tests[i] = tests[--test_count];
+}
+
 int main(int argc, char **argv)
 {
     static unsigned char buffers[2][LARGE];
@@ -176,5 +185,7 @@ int main(int argc, char **argv)
     setenv("PSM2_DEVICES", "self,shm", 1);
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+    for (int i = 2; i < argc; i++)
+        leave_out(argv[i]);
     return _cmocka_run_group_tests("psm", tests, test_count, NULL, NULL);
 }

@@ -37,6 +37,9 @@ succeed
 expect "verbs port_events [1-9]"
 ip link set a1 up
 
+echo "fork"
+SKUA_NET=rxe0 SKUA_BULK=auto "$BUILD/test/verbs/endpoints" '*fork' &> "$log" || reject "status $?"
+
 echo "little locked memory"
 (ulimit -l 64 && as rxe0 setpriv --bounding-set -ipc_lock "$BUILD/bin/skua-info") > "$log"
 expect 'rxe0:1, .* 8 receives'
