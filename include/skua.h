@@ -76,9 +76,9 @@ typedef struct skua_ep_opts {
     const void *job_key;
     /** Every peer will be on this host, so no network port is needed. */
     bool one_host;
-    /** Told of what no call can return: a peer was lost (skua_epaddr_error is then set), or an
-     *  active message to or from it had no handler. skua_last_error has the cause. When this is
-     *  NULL, all but SKUA_ERR_CLOSED is written to stderr. */
+    /** Told of what no call can return: a peer was lost (skua_epaddr_error is then set, unless
+     *  it has connected anew), or an active message to or from it had no handler. skua_last_error
+     *  has the cause. When this is NULL, all but SKUA_ERR_CLOSED is written to stderr. */
     void (*on_error)(void *context, skua_epaddr *peer, skua_err err);
     void *context;
     /** Optional: says what a tag means to the caller, for skua-info --pending. The mask is that of
@@ -99,7 +99,7 @@ skua_err skua_ep_close(skua_ep *ep, uint64_t timeout);
 
 /** Holds the endpoint's lock across several calls, or to guard the caller's own data. It nests,
  *  and costs no atomic instruction while one thread uses the endpoint. Calls that wait return
- *  SKUA_ERR_CONTEXT while it is held. */
+ *  SKUA_ERR_CONTEXT while it is held. Handlers and callbacks that are due run first. */
 void skua_ep_lock(skua_ep *ep);
 void skua_ep_unlock(skua_ep *ep);
 
@@ -165,7 +165,7 @@ void skua_ep_wake(skua_ep *ep);
 skua_err skua_ep_fd(skua_ep *ep, int *fd);
 
 /** Call before each sleep on the descriptor. SKUA_OK: it will turn readable when there is something
- *  to poll for. SKUA_AGAIN: there already is, so poll and arm again. */
+ *  to poll for. SKUA_AGAIN: there may already be, so poll, look and arm again. */
 skua_err skua_ep_arm(skua_ep *ep);
 
 /* ---- Active messages ---- */
@@ -391,7 +391,7 @@ uint64_t skua_mem_key(const skua_mem *mem);
 void skua_mem_counts(const skua_mem *mem, uint64_t *writes, uint64_t *reads);
 
 /** skua_wait, for a condition on memory that peers write. Stores and RDMA wake nobody, so it sleeps
- *  in naps of a sixteenth of the time waited so far. */
+ *  in naps of a sixteenth of the time since the last message, and of at most 8 ms. */
 skua_err skua_mem_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout);
 
 /* ---- One-sided operations ---- */
@@ -490,11 +490,12 @@ skua_err skua_atomic(const skua_atomic_op *atomic);
 
 /** Operations are unordered, except that those started before a fence take effect before the
  *  peer sees any later operation, message or store through a pointer. It may wait. A NULL peer
- * stands for all. */
+ *  stands for all. */
 skua_err skua_rma_fence(skua_ep *ep, skua_epaddr *peer);
 
 /** Waits until the operations started so far are complete. Returns the first error, since the last
- *  flush, among those without a request. A NULL peer stands for all. */
+ *  flush, among those without a request. A NULL peer stands for all, even those since
+ *  disconnected. */
 skua_err skua_rma_flush(skua_ep *ep, skua_epaddr *peer, uint64_t timeout);
 
 /* ---- Looking inside ---- */

@@ -117,7 +117,8 @@ static skua_ep *create(void)
     };
     lock_init(&ep->lock);
     list_init(&ep->busy);
-    list_init(&ep->rma.unflushed);
+    list_init(&ep->rma.awaiting[FENCE]);
+    list_init(&ep->rma.awaiting[FLUSH]);
     list_init(&ep->rma.all_regions);
     list_init(&ep->claimed);
     list_init(&ep->peers);
@@ -238,7 +239,7 @@ skua_err skua_ep_close(skua_ep *ep, uint64_t timeout)
 
 void skua_ep_lock(skua_ep *ep)
 {
-    ep_enter(ep);
+    ep_enter_caught_up(ep);
 }
 
 void skua_ep_unlock(skua_ep *ep)

@@ -109,15 +109,18 @@ struct handler_entry {
     void *context;
 };
 
+enum settlement { FENCE, FLUSH, SETTLEMENTS };
+
 /* One-sided operations; see rma.h. */
 struct rma_ep {
-    struct list unflushed; /* Peers with something for a flush to wait for or to tell. */
-    uint64_t serial;       /* Of the last operation. */
+    struct list awaiting[SETTLEMENTS]; /* Peers with something for each to wait for or to tell. */
+    skua_err orphaned; /* For the next flush, from peers that have been disconnected. */
+    uint64_t serial;   /* Of the last operation. */
     struct pool operation_pool;
     struct keys regions;
     struct list all_regions;
     struct heap *heap;
-    unsigned keys_made;
+    uint64_t regions_made;
 };
 
 struct skua_ep {
@@ -204,6 +207,13 @@ void report_counters(skua_ep *ep);
 INLINE bool ep_enter(skua_ep *ep)
 {
     return lock_acquire(&ep->lock);
+}
+
+/* The same, for a call after which the tasks that the helper has left would come as a surprise. */
+INLINE void ep_enter_caught_up(skua_ep *ep)
+{
+    if (!ep_enter(ep) && unlikely(ep->tasks))
+        run_tasks(ep);
 }
 
 INLINE void ep_leave(skua_ep *ep)

@@ -32,6 +32,7 @@ static nsec_t push_promises(skua_ep *ep, nsec_t *retry)
 {
     struct helper *helper = &ep->helper;
     bool moved = helper->promised && serve_busy_peers(ep);
+    helper->has_news |= moved;
     *retry = moved ? FIRST_LOOK / 8 : earlier(2 * *retry, RAREST_TRY);
     nsec_t next = helper->promised || helper->polls ? clock_now() + *retry : NEVER;
     next = earlier(next, tend_transports(ep));
@@ -52,6 +53,9 @@ static nsec_t poll_for_peers(skua_ep *ep)
         next_thorough = thorough ? now + FIRST_LOOK : next_thorough;
         bool events = progress_while_away(ep, thorough);
         moved |= events;
+        /* At once, since a peer may keep us busy until the sleeper has acted. */
+        if (events)
+            ep_wake(ep);
         now = clock_now();
         until = events ? now + LINGER : until;
         if (lock_is_wanted(&ep->lock) || helper->held >= MOST_HELD || helper->stop || !moved)
@@ -59,7 +63,8 @@ static nsec_t poll_for_peers(skua_ep *ep)
     }
     nsec_t next = tend_transports(ep);
     next = earlier(next, arm_transports(ep));
-    if (moved || !next)
+    helper->has_news |= moved;
+    if (!next)
         ep_wake(ep);
     /* A poll by the application that finds work undoes the arming, and so must call us. */
     ep->armed |= ARMED_HELPER;
@@ -128,18 +133,26 @@ static bool make_alarms(skua_ep *ep)
     return made;
 }
 
-static COLD void start(skua_ep *ep)
+static COLD skua_err start(skua_ep *ep)
 {
     struct helper *helper = &ep->helper;
+    skua_err err = SKUA_OK;
     int cancel = cancel_off();
     helper->state = HELPER_WATCHING;
     if (!make_alarms(ep) || !thread_spawn(&helper->thread, "skua-helper", run, ep)) {
-        log_line("cannot start the helper thread, so messages move only during calls: %m");
+        err = fail(SKUA_ERR_SYSTEM, "cannot start the helper thread (see ulimit -n and -u): %m");
         alarm_fini(&helper->timer);
         alarm_fini(&helper->any);
-        helper->state = HELPER_GONE;
+        helper->state = HELPER_STILLBORN;
     }
     cancel_restore(cancel);
+    return err;
+}
+
+static bool is_alive(const struct helper *helper)
+{
+    enum helper_state state = helper->state;
+    return state == HELPER_WATCHING || state == HELPER_PARKED;
 }
 
 void helper_summon(skua_ep *ep)
@@ -147,13 +160,15 @@ void helper_summon(skua_ep *ep)
     struct helper *helper = &ep->helper;
     switch (atomic_load_explicit(&helper->state, memory_order_relaxed)) {
     case HELPER_UNBORN:
-        start(ep);
+        if (start(ep))
+            log_line("%s; messages move only during calls", explanation());
         break;
     case HELPER_PARKED:
         helper->state = HELPER_WATCHING;
         helper->summoned = true;
         alarm_set(&helper->timer, 0);
         break;
+    case HELPER_STILLBORN:
     case HELPER_WATCHING:
     case HELPER_GONE:
         break;
@@ -163,13 +178,14 @@ void helper_summon(skua_ep *ep)
 skua_err helper_serve_peers(skua_ep *ep)
 {
     struct helper *helper = &ep->helper;
-    if (helper->polls)
+    if (helper->polls || helper->state == HELPER_GONE)
         return SKUA_OK;
+    skua_err err = is_alive(helper) ? SKUA_OK : start(ep);
+    if (err)
+        return err;
     helper_summon(ep);
-    if (helper->state == HELPER_GONE)
-        return SKUA_OK;
     int cancel = cancel_off();
-    skua_err err = ep_make_alarm(ep, &helper->all);
+    err = ep_make_alarm(ep, &helper->all);
     if (!err && !alarm_watch(&helper->all, helper->timer.timer)) {
         err = fail(SKUA_ERR_SYSTEM, "cannot watch a timer: %m");
         alarm_fini(&helper->all);
@@ -187,7 +203,7 @@ void ptl_need_tending(struct ptl *ptl)
 void helper_stop(skua_ep *ep)
 {
     struct helper *helper = &ep->helper;
-    if (helper->state != HELPER_UNBORN && helper->state != HELPER_GONE) {
+    if (is_alive(helper)) {
         helper->stop = true;
         alarm_set(&helper->timer, 0);
         pthread_join(helper->thread, NULL);

@@ -10,8 +10,9 @@
 
 enum helper_state {
     HELPER_UNBORN,
-    HELPER_WATCHING, /* It will look again within a few milliseconds. */
-    HELPER_PARKED,   /* It must be woken. */
+    HELPER_STILLBORN, /* It could not start, and only helper_serve_peers tries again. */
+    HELPER_WATCHING,  /* It will look again within a few milliseconds. */
+    HELPER_PARKED,    /* It must be woken. */
     HELPER_GONE,
 };
 
@@ -23,7 +24,8 @@ struct helper {
     struct alarm any;   /* To wait for that, or for a transport that needs tending. */
     struct alarm all;   /* To wait for that, or for any transport. Made when it starts to poll. */
     bool polls;
-    size_t held; /* Bytes of messages that it has taken in since the application last polled. */
+    bool has_news; /* It has moved messages since skua_ep_arm, so the caller must look again. */
+    size_t held;   /* Bytes of messages that it has taken in since the application last polled. */
     pthread_t thread;
 };
 

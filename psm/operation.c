@@ -18,6 +18,7 @@ struct operation {
     struct rma_peer *rma;
     struct request *request; /* NULL if a flush is to tell. */
     enum ending ending;
+    bool confirms; /* Its answer stands for earlier frames too, which asked for none. */
     struct job job;
     union {
         struct {
@@ -38,19 +39,6 @@ const size_t operation_size = sizeof(struct operation);
 
 /* ---- Ending ---- */
 
-static void note_unflushed(struct rma_peer *rma)
-{
-    if (list_empty(&rma->unflushed_link))
-        list_append(&rma->peer->ep->rma.unflushed, &rma->unflushed_link);
-}
-
-static void note_failure(struct rma_peer *rma, skua_err err, skua_tag cause)
-{
-    if (!rma->failure.error)
-        rma->failure = (skua_status){ .tag = cause, .error = err };
-    note_unflushed(rma);
-}
-
 static void finish(struct operation *op, skua_err err, skua_tag cause)
 {
     struct rma_peer *rma = op->rma;
@@ -59,7 +47,7 @@ static void finish(struct operation *op, skua_err err, skua_tag cause)
         op->request->status.tag = cause;
         request_complete(ep, op->request, err);
     } else if (err) {
-        note_failure(rma, err, cause);
+        flush_note_failure(rma, err, cause);
     }
     list_remove(&op->live_link);
     list_remove(&op->turn_link);
@@ -87,11 +75,15 @@ static struct operation *live_at(const struct list *link)
 
 void operations_fail(struct rma_peer *rma, skua_err err)
 {
-    if (rma->unconfirmed)
-        note_failure(rma, err, (skua_tag){ 0 });
+    /* skua_disconnect itself tells whether the frames have gone. */
+    bool in_doubt = rma->unconfirmed && !rma->peer->disconnected;
     rma->unconfirmed = false;
-    list_each (link, &rma->live)
+    list_each (link, &rma->live) {
+        in_doubt |= live_at(link)->confirms;
         finish(live_at(link), err, (skua_tag){ 0 });
+    }
+    if (in_doubt)
+        flush_note_failure(rma, err, (skua_tag){ 0 });
 }
 
 bool operations_are_past(const struct rma_peer *rma, uint64_t serial)
@@ -131,6 +123,7 @@ static void go_in_frames(struct operation *op)
     struct frame_access *access = &op->job.access;
     access->flags |= ACCESS_WANTS_ANSWER;
     list_append(&rma->answers_due, &op->turn_link);
+    op->confirms = rma->unconfirmed;
     rma->unconfirmed = false;
     op->sent = false;
     if (!post(rma, &op->job)) {
@@ -220,7 +213,7 @@ void operation_on_refusal(skua_epaddr *peer, const struct frame_transfer *frame)
     if (op)
         finish(op, SKUA_ERR_ACCESS, cause);
     else if (peer->rma && !peer->error)
-        note_failure(peer->rma, SKUA_ERR_ACCESS, cause);
+        flush_note_failure(peer->rma, SKUA_ERR_ACCESS, cause);
 }
 
 /* ---- By the transport's reads and writes ---- */
@@ -362,10 +355,11 @@ static void set_up(struct operation *op, struct rma_peer *rma, const struct job 
     op->rma = rma;
     op->serial = ++rma->peer->ep->rma.serial;
     op->job = *job;
+    op->confirms = false;
     list_init(&op->turn_link);
     list_append(&rma->live, &op->live_link);
     rma->live_count++;
-    note_unflushed(rma);
+    flush_note_peer(rma);
 
     size_t payload = access_payload(&job->access);
     if (payload > sizeof op->copy)
@@ -388,7 +382,7 @@ static bool do_at_once(struct rma_peer *rma, const struct job *job, struct way w
     if (way.kind != IN_FRAMES || wants_answer || !post(rma, job))
         return false;
     rma->unconfirmed = true;
-    note_unflushed(rma);
+    flush_note_peer(rma);
     return true;
 }
 
@@ -396,11 +390,10 @@ skua_err operation_start(skua_epaddr *peer, const struct job *job, skua_req *req
                          enum ending ending)
 {
     skua_ep *ep = peer->ep;
-    if (unlikely(peer->error))
-        return peer_failure(peer, peer->error);
-    struct rma_peer *rma = rma_peer_of(peer);
-    if (unlikely(!rma))
-        return SKUA_ERR_MEMORY;
+    skua_err err = unlikely(peer->error) ? peer_failure(peer, peer->error) : rma_peer_need(peer);
+    if (unlikely(err))
+        return err;
+    struct rma_peer *rma = peer->rma;
     struct way way = choose_way(rma, &job->access);
     bool wants_answer = (req && ending == WHEN_COMPLETE) || job->access.flags & ACCESS_FETCHES ||
                         job->access.opcode == OP_SYNC;

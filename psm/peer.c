@@ -86,7 +86,7 @@ static skua_err try_transports(skua_ep *ep, const struct ptl_addr *addr, skua_ep
 
 static skua_err connect_to(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr **peer)
 {
-    ep_enter(ep);
+    ep_enter_caught_up(ep);
     *peer = peer_find(ep, addr->epid);
     skua_err err = SKUA_OK;
     if (ep->ended) {
@@ -134,7 +134,7 @@ skua_err skua_connect_epid(skua_ep *ep, uint64_t epid, skua_epaddr **peer)
 
 skua_epaddr *skua_epaddr_find(skua_ep *ep, uint64_t epid)
 {
-    ep_enter(ep);
+    ep_enter_caught_up(ep);
     skua_epaddr *peer = peer_find(ep, epid);
     if (peer && peer->disconnected)
         peer = NULL;

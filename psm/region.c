@@ -55,9 +55,10 @@ void region_on_lookup(skua_epaddr *peer, uint64_t key)
     struct frame_view view = { .head = { OP_VIEW, VIEW_UNKNOWN }, .key = key };
     if (rma && mem && add_viewer(mem, rma)) {
         view.head.flags = grant(mem, peer->link, &view.granted);
-        view.head.value = mem->bounds.rights;
+        view.head.value = region_is_watched(mem) ? 0 : mem->bounds.rights;
         view.size = mem->bounds.size;
-        view.fd_offset = mem->ptl.fd_offset;
+        /* Without a memfd, this still shows which offsets are aligned. */
+        view.fd_offset = mem->ptl.fd_offset + mem->bounds.base % sizeof(uint64_t);
         if (view.head.flags & VIEW_ASK_AGAIN)
             drop_viewer(container_of(rma->viewed.prev, struct viewer, in_peer));
     }
@@ -90,7 +91,7 @@ static skua_err choose_key(skua_ep *ep, const skua_mem_opts *opts, uint64_t *key
     do {
         if (getentropy(key, sizeof *key) < 0)
             return fail(SKUA_ERR_SYSTEM, "cannot get random bytes: %m");
-        *key = *key / KEYS_AT_HAND * KEYS_AT_HAND + ep->rma.keys_made++ % KEYS_AT_HAND;
+        *key = *key / KEYS_AT_HAND * KEYS_AT_HAND + ep->rma.regions_made % KEYS_AT_HAND;
     } while (keys_find(regions, *key));
     return SKUA_OK;
 }
@@ -122,6 +123,7 @@ static skua_err publish(skua_mem *mem)
     mem->bounds =
         (struct bounds){ (uintptr_t)region->base, region->size,
                          (region->readable ? MAY_READ : 0U) | (region->writable ? MAY_WRITE : 0U) };
+    mem->serial = ++ep->rma.regions_made;
     list_init(&mem->viewers);
     list_append(&ep->rma.all_regions, &mem->link);
     for (size_t i = 0; i < ep->port_count; i++)

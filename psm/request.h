@@ -72,7 +72,8 @@ INLINE void request_complete(skua_ep *ep, struct request *request, skua_err err)
         request->status.error = err;
         request->status.received = 0;
     }
-    if (request->done) {
+    /* It must not be seen to end before the handlers of earlier messages have run. */
+    if (request->done || unlikely(ep->away && ep->tasks)) {
         request_set_state(request, REQUEST_MOVING);
         ep_defer(ep, &request->callback, request_run_callback);
     } else {

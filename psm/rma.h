@@ -17,6 +17,7 @@ struct skua_mem {
     struct bounds bounds;
     struct ptl_region ptl;
     skua_mem_opts opts;
+    uint64_t serial;   /* Tells it from an earlier region with the same key. */
     struct heap *heap; /* NULL if it was registered. */
     _Atomic uint64_t writes, reads;
     skua_ep *ep;
@@ -43,6 +44,13 @@ struct view {
     nsec_t give_up;
 };
 
+/* An access that takes several frames, between which its memory may be freed. */
+struct lasting_access {
+    struct frame_access access;
+    uint64_t newest_region; /* When it began. */
+    enum verdict verdict;   /* A refusal is for good. */
+};
+
 /* What a peer needs once either side goes one-sided. */
 struct rma_peer {
     struct keys views;
@@ -53,33 +61,43 @@ struct rma_peer {
     size_t live_count;
     bool unconfirmed;    /* Frames have gone that ask for no answer, and none since that does. */
     skua_status failure; /* For the next flush. */
-    struct list unflushed_link;
+    struct list awaiting[SETTLEMENTS]; /* In the endpoint's lists. FENCE implies FLUSH. */
     /* As a target. */
     struct list viewed;
-    struct frame_access arriving;
-    enum verdict verdict;
+    struct lasting_access arriving;
     char split_operand[sizeof(uint64_t)];
 };
 
 /* rma_peer.c */
-/* Explains and returns NULL on failure. */
-COLD struct rma_peer *rma_peer_new(skua_epaddr *peer);
+COLD skua_err rma_peer_make(skua_epaddr *peer);
 /* The link is gone. */
 void rma_peer_fail(skua_epaddr *peer);
 void rma_peer_free(skua_epaddr *peer);
 
-static inline struct rma_peer *rma_peer_of(skua_epaddr *peer)
+static inline skua_err rma_peer_need(skua_epaddr *peer)
 {
-    return likely(peer->rma) ? peer->rma : rma_peer_new(peer);
+    return likely(peer->rma) ? SKUA_OK : rma_peer_make(peer);
 }
 
 /* For a frame that needs the state: on failure the peer is lost. */
 static inline struct rma_peer *rma_peer_for_frame(skua_epaddr *peer)
 {
-    struct rma_peer *rma = rma_peer_of(peer);
-    if (unlikely(!rma))
-        peer_condemn(peer, SKUA_ERR_MEMORY);
-    return rma;
+    skua_err err = rma_peer_need(peer);
+    if (unlikely(err))
+        peer_condemn(peer, err);
+    return peer->rma;
+}
+
+/* flush.c */
+/* For an operation without a request. */
+void flush_note_failure(struct rma_peer *rma, skua_err err, skua_tag cause);
+void flush_forget_peer(struct rma_peer *rma);
+
+/* The next fence and the next flush must look at this peer. */
+static inline void flush_note_peer(struct rma_peer *rma)
+{
+    for (int kind = FENCE; kind < SETTLEMENTS && list_empty(&rma->awaiting[kind]); kind++)
+        list_append(&rma->peer->ep->rma.awaiting[kind], &rma->awaiting[kind]);
 }
 
 /* region.c */
@@ -101,6 +119,17 @@ void view_on_revoke(skua_epaddr *peer, uint64_t key);
 /* No operation waits on them. */
 void views_close(struct rma_peer *rma);
 void views_free(struct rma_peer *rma);
+
+static inline bool peer_is_self(const skua_epaddr *peer)
+{
+    return peer->epid == peer->ep->addr.epid;
+}
+
+/* Whether an operation might find a better way than frames. The peer must have its link. */
+static inline bool peer_gives_views(const skua_epaddr *peer)
+{
+    return peer->link->ops->grant || peer_is_self(peer);
+}
 
 INLINE bool view_is_open(const struct view *view)
 {

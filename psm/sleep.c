@@ -103,7 +103,8 @@ skua_err skua_ep_arm(skua_ep *ep)
 {
     ep_enter(ep);
     skua_err err = ep->dispatching ? cannot_wait() : make_user_alarm(ep);
-    nsec_t due = err || ep->tasks ? 0 : arm_transports(ep);
+    nsec_t due = err || ep->tasks || ep->helper.has_news ? 0 : arm_transports(ep);
+    ep->helper.has_news = false;
     if (due) {
         alarm_set(&ep->user_alarm, due);
         ep->armed |= ARMED_USER;

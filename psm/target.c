@@ -41,6 +41,26 @@ static struct ruling rule_on(skua_ep *ep, const struct frame_access *access)
     return ruling;
 }
 
+static struct lasting_access begin_lasting(skua_ep *ep, const struct frame_access *access,
+                                           enum verdict verdict)
+{
+    return (struct lasting_access){ *access, ep->rma.regions_made, verdict };
+}
+
+static bool is_newer(const skua_mem *mem, const struct lasting_access *lasting)
+{
+    return mem && mem->serial > lasting->newest_region;
+}
+
+static struct ruling rule_again(skua_ep *ep, struct lasting_access *lasting)
+{
+    struct ruling ruling = rule_on(ep, &lasting->access);
+    if (is_newer(ruling.data, lasting) || is_newer(ruling.signal, lasting))
+        ruling.verdict = NO_SUCH_KEY;
+    ruling.verdict = lasting->verdict = lasting->verdict ? lasting->verdict : ruling.verdict;
+    return ruling;
+}
+
 /* Once the access has done all that it does to the memory. */
 static void count(skua_mem *mem, const struct frame_access *access)
 {
@@ -88,8 +108,7 @@ static void commit_answer(skua_epaddr *peer, size_t size)
 struct long_answer {
     struct outgoing out;
     skua_ep *ep;
-    struct frame_access access;
-    enum verdict verdict;
+    struct lasting_access lasting;
     _Alignas(8) char elements[]; /* An atomic's operands, and then its old values. */
 };
 
@@ -99,7 +118,8 @@ static struct long_answer *long_answer_new(skua_epaddr *peer, const struct frame
         access->opcode == OP_ATOMIC ? max_size(access_payload(access), access_result(access)) : 0;
     struct long_answer *answer = malloc(sizeof *answer + room);
     if (answer) {
-        *answer = (struct long_answer){ .ep = peer->ep, .access = *access };
+        *answer = (struct long_answer){ .ep = peer->ep,
+                                        .lasting = begin_lasting(peer->ep, access, ALLOWED) };
     } else {
         explain("no memory to serve a one-sided operation");
         peer_condemn(peer, SKUA_ERR_MEMORY);
@@ -110,14 +130,13 @@ static struct long_answer *long_answer_new(skua_epaddr *peer, const struct frame
 static size_t pack_answer(void *data, size_t offset, void *out, size_t size)
 {
     struct long_answer *answer = data;
-    const struct frame_access *access = &answer->access;
+    const struct frame_access *access = &answer->lasting.access;
     size_t bytes = min_size(size, access_result(access) - offset);
     if (access->opcode == OP_ATOMIC) {
         copy_bytes(out, answer->elements + offset, bytes);
-    } else if (bytes) {
-        struct ruling ruling = rule_on(answer->ep, access);
-        answer->verdict = answer->verdict ? answer->verdict : ruling.verdict;
-        if (answer->verdict) {
+    } else if (bytes || !offset) {
+        struct ruling ruling = rule_again(answer->ep, &answer->lasting);
+        if (ruling.verdict) {
             memset(out, 0, bytes);
         } else {
             struct blocks from = access_blocks(&ruling.data->bounds, access);
@@ -127,7 +146,7 @@ static size_t pack_answer(void *data, size_t offset, void *out, size_t size)
         }
     }
     if (bytes < size)
-        ((uint8_t *)out)[bytes] = (uint8_t)answer->verdict;
+        ((uint8_t *)out)[bytes] = (uint8_t)answer->lasting.verdict;
     return size;
 }
 
@@ -144,7 +163,7 @@ static void send_long_answer(skua_epaddr *peer, struct long_answer *answer)
         .head_size = sizeof head,
         .frame_size = peer->link->stream_frame,
         .body = { answer, pack_answer },
-        .length = access_result(&answer->access) + 1,
+        .length = access_result(&answer->lasting.access) + 1,
         .sent = answer_sent,
     };
     if (outbox_try(peer, &answer->out))
@@ -187,7 +206,7 @@ static void apply(const skua_mem *mem, const struct frame_access *access, size_t
 static void apply_arriving(struct rma_peer *rma, const skua_mem *mem, size_t offset,
                            const char *bytes, size_t size)
 {
-    const struct frame_access *access = &rma->arriving;
+    const struct frame_access *access = &rma->arriving.access;
     size_t width = type_size(access->type), had = offset % width;
     size_t rest = had ? min_size(width - had, size) : 0;
     memcpy(rma->split_operand + had, bytes, rest);
@@ -209,26 +228,21 @@ static void end_update(skua_epaddr *peer, const struct frame_access *access, str
 {
     if (!ruling.verdict && ruling.signal)
         access_raise_signal(&ruling.signal->bounds, access);
+    if (!ruling.verdict && ruling.signal && ruling.signal != ruling.data)
+        count(ruling.signal, access);
     if (!ruling.verdict)
         count(ruling.data, access);
     conclude(peer, access, ruling);
 }
 
-static struct ruling rule_on_arriving(struct rma_peer *rma)
-{
-    struct ruling ruling = rule_on(rma->peer->ep, &rma->arriving);
-    ruling.verdict = rma->verdict = rma->verdict ? rma->verdict : ruling.verdict;
-    return ruling;
-}
-
 static void store_update(const struct inbound *inbound, const void *bytes, size_t size)
 {
     struct rma_peer *rma = inbound->target;
-    struct ruling ruling = rule_on_arriving(rma);
+    struct ruling ruling = rule_again(rma->peer->ep, &rma->arriving);
     if (ruling.verdict)
         return;
-    if (rma->arriving.opcode == OP_PUT)
-        put_bytes(ruling.data, &rma->arriving, inbound->offset, bytes, size);
+    if (rma->arriving.access.opcode == OP_PUT)
+        put_bytes(ruling.data, &rma->arriving.access, inbound->offset, bytes, size);
     else
         apply_arriving(rma, ruling.data, inbound->offset, bytes, size);
 }
@@ -237,7 +251,7 @@ static void finish_update(skua_epaddr *peer, const struct inbound *inbound, skua
 {
     struct rma_peer *rma = inbound->target;
     if (!err)
-        end_update(peer, &rma->arriving, rule_on_arriving(rma));
+        end_update(peer, &rma->arriving.access, rule_again(rma->peer->ep, &rma->arriving));
 }
 
 /* Also swallows the payload of any access that is refused. */
@@ -257,8 +271,7 @@ static void serve_update(skua_epaddr *peer, const struct frame_access *access, s
     struct rma_peer *rma = rma_peer_for_frame(peer);
     if (!rma)
         return;
-    rma->arriving = *access;
-    rma->verdict = ruling.verdict;
+    rma->arriving = begin_lasting(peer->ep, access, ruling.verdict);
     inbound_start(peer, &(struct inbound){ &update, rma, .length = payload }, bytes, size);
 }
 
@@ -281,14 +294,14 @@ static void store_operands(const struct inbound *inbound, const void *bytes, siz
 static void finish_exchange(skua_epaddr *peer, const struct inbound *inbound, skua_err err)
 {
     struct long_answer *answer = inbound->target;
-    struct ruling ruling = rule_on(peer->ep, &answer->access);
+    struct ruling ruling = rule_again(peer->ep, &answer->lasting);
     if (!err && !ruling.verdict) {
-        exchange(ruling.data, &answer->access, answer->elements, answer->elements);
+        exchange(ruling.data, &answer->lasting.access, answer->elements, answer->elements);
         send_long_answer(peer, answer);
         return;
     }
     if (!err)
-        conclude(peer, &answer->access, ruling);
+        conclude(peer, &answer->lasting.access, ruling);
     free(answer);
 }
 

@@ -11,11 +11,6 @@
 
 static const _Atomic uint32_t always_open = true, never_open = false;
 
-static bool is_self(const skua_epaddr *peer)
-{
-    return peer->epid == peer->ep->addr.epid;
-}
-
 static void ask(skua_epaddr *peer, uint64_t key)
 {
     outbox_post(peer, &(struct frame_transfer){ { .opcode = OP_LOOKUP }, key },
@@ -25,8 +20,8 @@ static void ask(skua_epaddr *peer, uint64_t key)
 static COLD struct view *view_new(struct rma_peer *rma, uint64_t key)
 {
     skua_epaddr *peer = rma->peer;
-    const skua_mem *own = is_self(peer) ? keys_find(&peer->ep->rma.regions, key) : NULL;
-    struct view *view = own || !is_self(peer) ? malloc(sizeof *view) : NULL;
+    const skua_mem *own = peer_is_self(peer) ? keys_find(&peer->ep->rma.regions, key) : NULL;
+    struct view *view = own || !peer_is_self(peer) ? malloc(sizeof *view) : NULL;
     if (!view)
         return NULL;
     *view = (struct view){ .key = key, .open = &never_open };
@@ -50,10 +45,9 @@ static COLD struct view *view_new(struct rma_peer *rma, uint64_t key)
 
 struct view *view_get(struct rma_peer *rma, uint64_t key)
 {
-    if (!rma->peer->link->ops->grant && !is_self(rma->peer))
-        return NULL;
-    struct view *view = keys_find(&rma->views, key);
-    return likely(view) ? view : view_new(rma, key);
+    /* A link that has moved to a transport without views may still have operations waiting. */
+    struct view *view = rma->views.tree ? keys_find(&rma->views, key) : NULL;
+    return view || !peer_gives_views(rma->peer) ? view : view_new(rma, key);
 }
 
 static void view_free(struct view *view)
@@ -109,7 +103,8 @@ void view_on_answer(skua_epaddr *peer, const struct frame_view *frame)
         return;
     }
     const struct ptl_ops *ops = peer->link->ops;
-    view->bounds = (struct bounds){ .size = answer.size, .rights = answer.head.value };
+    view->bounds =
+        (struct bounds){ answer.fd_offset % sizeof(uint64_t), answer.size, answer.head.value };
     view->granted = answer.granted;
     view->state = VIEW_FRAMES;
     if (answer.head.flags & VIEW_HAS_KEY && ops->map)
@@ -149,23 +144,36 @@ void views_free(struct rma_peer *rma)
         view_free(container_of(link, struct view, link));
 }
 
-skua_err skua_mem_pointer(const skua_remote *at, void **pointer)
+/* Returns false if only the owner can tell whether there is one. */
+static bool find_pointer(const skua_remote *at, void **pointer)
 {
     skua_epaddr *peer = at->peer;
+    if (peer->error)
+        return false;
+    const struct view *view = peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
+    if (view && view_is_open(view) && at->offset <= view->bounds.size) {
+        *pointer = (void *)(view->bounds.base + at->offset);
+        return true;
+    }
+    return (view && view->state == VIEW_FRAMES) || !(peer->link->ops->map || peer_is_self(peer));
+}
+
+skua_err skua_mem_pointer(const skua_remote *at, void **pointer)
+{
+    /* The first may only bring word that the view was of earlier memory with this key. */
+    enum { MOST_GETS = 2 };
+    skua_epaddr *peer = at->peer;
     skua_ep *ep = peer->ep;
+    skua_err err = SKUA_OK;
     *pointer = NULL;
     ep_enter(ep);
-    bool may_map = peer->error || peer->link->ops->map || is_self(peer);
-    const struct view *view = peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
-    bool is_known = view && view->state == VIEW_FRAMES;
     peer->references++;
-    ep_leave(ep);
-    /* A get of nothing waits for the view, and has the key and the offset judged. */
-    skua_err err = may_map && !is_known ? skua_get(&(skua_rma){ .at = *at }) : SKUA_OK;
-    ep_enter(ep);
-    view = !err && peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
-    if (view && view_is_open(view))
-        *pointer = (void *)(view->bounds.base + at->offset);
+    for (int gets = 0; !err && !find_pointer(at, pointer) && gets < MOST_GETS; gets++) {
+        ep_leave(ep);
+        /* A get of nothing waits for the view, and has the key and the offset judged. */
+        err = skua_get(&(skua_rma){ .at = *at });
+        ep_enter(ep);
+    }
     peer_unref(peer);
     ep_leave(ep);
     return err;

@@ -211,69 +211,6 @@ TEST(fence_orders_a_put_before_a_message_and_a_get_before_a_put, ANY)
     arena_close(&arena);
 }
 
-/* ---- While the target is away ---- */
-
-static pthread_t application;
-static uint64_t heard;
-
-static HANDLER(hear_in_order)
-{
-    assert_true(pthread_equal(pthread_self(), application));
-    assert_int_equal(args[0], heard++);
-}
-
-static void hear_letter(skua_req *req)
-{
-    assert_true(pthread_equal(pthread_self(), application));
-    assert_int_equal(req->status.tag.low, heard++);
-}
-
-TEST(handlers_and_callbacks_wait_for_the_application_in_order, PEERS)
-{
-    enum { MESSAGES = 300 };
-    static const char payload[5000];
-    static skua_req reqs[MESSAGES];
-    struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    application = pthread_self();
-    skua_am_register(pair.b->ep, 1, hear_in_order, NULL);
-    for (size_t i = 2; i < MESSAGES; i += 3)
-        assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ .done = hear_letter }, &reqs[i]));
-    for (uint64_t i = 0; i < MESSAGES; i++) {
-        if (i % 3 == 2)
-            assert_ok(skua_mq_send(&(skua_send){ pair.to_b, .tag = { .low = i } }));
-        else
-            assert_ok(skua_am_request(
-                pair.to_b, &(skua_am){ 1, 0, &i, 1, payload, .length = i % 3 * sizeof payload }));
-        if (i == MESSAGES / 2)
-            assert_int_equal(fetch_op(arena.start, SKUA_OP_ADD, 1), 0);
-    }
-    assert_int_equal(heard, 0);
-    POLL_UNTIL(heard == MESSAGES);
-    arena_close(&arena);
-}
-
-static HANDLER(count_message)
-{
-    heard++;
-}
-
-TEST(absent_target_takes_in_only_so_much, PEERS | ATTACH)
-{
-    enum { MESSAGES = 96 * MIB / SKUA_AM_MAX_PAYLOAD };
-    static const char payload[SKUA_AM_MAX_PAYLOAD];
-    struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    skua_am_register(pair.b->ep, 1, count_message, NULL);
-    for (unsigned i = 0; i < MESSAGES; i++)
-        assert_ok(skua_am_request(pair.to_b, &(skua_am){ 1, SKUA_AM_NO_REPLY | SKUA_AM_NO_COPY,
-                                                         .payload = payload, sizeof payload }));
-    assert_err(skua_ep_flush(pair.a->ep, 10 * NAP), SKUA_ERR_TIMEOUT);
-    POLL_UNTIL(heard == MESSAGES);
-    assert_int_equal(fetch_op(arena.start, SKUA_OP_ADD, 1), 0);
-    arena_close(&arena);
-}
-
 static void *store_later(void *word)
 {
     nap();

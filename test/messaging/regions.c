@@ -164,6 +164,52 @@ TEST(memory_can_be_freed_in_mid_transfer, PEERS)
     free(local);
 }
 
+/* The locks keep the helpers from ending the transfer first. */
+TEST(transfer_does_not_run_on_into_new_memory_with_its_key, LANES)
+{
+    enum { HUGE = 4 * MIB };
+    const skua_mem_opts opts = { sizeof opts, SKUA_MEM_USE_KEY, .key = 42 };
+    struct pair pair = pair_open();
+    unsigned char *local = allocate(HUGE);
+    for (unsigned is_put = 0; is_put <= 1; is_put++) {
+        struct arena arena = arena_open(pair, REGISTERED, HUGE, &opts);
+        uint64_t served = counter_sum(pair.b, "one_sided_served");
+        skua_req req;
+        memset(local, 1, HUGE);
+        skua_ep_lock(pair.a->ep);
+        skua_ep_lock(pair.b->ep);
+        assert_ok((is_put ? skua_iput
+                          : skua_iget)(&(skua_rma){ arena.start, local, .length = HUGE }, &req));
+        POLL_UNTIL(counter_sum(pair.b, "one_sided_served") > served);
+        arena_close(&arena);
+        arena = arena_open(pair, REGISTERED, HUGE, &opts);
+        skua_ep_unlock(pair.b->ep);
+        skua_ep_unlock(pair.a->ep);
+        expect_refusal(skua_mq_wait(pair.a->ep, &req, SKUA_FOREVER), "revoked");
+        assert_int_equal(arena.bytes[HUGE - 1], 0);
+        arena_close(&arena);
+    }
+    free(local);
+}
+
+TEST(pointer_follows_its_key_to_new_memory_and_then_needs_no_wait, LANES)
+{
+    const skua_mem_opts opts = { sizeof opts, SKUA_MEM_USE_KEY, .key = 42 };
+    struct pair pair = pair_open();
+    for (unsigned char round = 1; round <= 20; round++) {
+        struct arena arena = arena_open(pair, ALLOCATED, 8, &opts);
+        void *pointer, *again;
+        arena.bytes[0] = round;
+        assert_ok(skua_mem_pointer(&arena.start, &pointer));
+        assert_true(pointer && *(unsigned char *)pointer == round);
+        skua_ep_lock(pair.a->ep);
+        assert_ok(skua_mem_pointer(&arena.start, &again));
+        skua_ep_unlock(pair.a->ep);
+        assert_ptr_equal(again, pointer);
+        arena_close(&arena);
+    }
+}
+
 TEST(pointer_leads_to_memory_that_can_be_mapped, ANY)
 {
     struct pair pair = pair_open();
@@ -254,6 +300,40 @@ TEST(owner_can_refuse_gaps_and_count_what_it_allows, ANY)
         assert_int_equal(reads, 3);
         arena_close(&arena);
     }
+}
+
+TEST(put_is_refused_with_a_signal_that_only_the_owner_can_judge, ANY)
+{
+    static _Alignas(8) char words[16];
+    const skua_mem_opts gappy = { sizeof gappy, .covers = covers_the_middle };
+    struct pair pair = pair_open();
+    struct arena arena = arena_open(pair, REGISTERED, SIZE, NULL);
+    for (size_t shift = 0; shift <= 4; shift += 4) {
+        skua_mem *mem;
+        assert_ok(skua_mem_register(pair.b->ep, words + shift, 8, shift ? NULL : &gappy, &mem));
+        const skua_signal signal = { skua_mem_key(mem), 0, SKUA_OP_ADD, 1 };
+        expect_put_refused(pair, (skua_rma){ arena.start, .length = SIZE, .signal = &signal },
+                           shift ? "not aligned" : "out of bounds");
+        expect_untouched(&arena);
+    }
+    arena_close(&arena);
+}
+
+TEST(signal_counts_as_a_write_to_its_own_memory, ANY)
+{
+    const skua_mem_opts counted = { sizeof counted, .flags = SKUA_MEM_COUNTED };
+    struct pair pair = pair_open();
+    struct arena data = arena_open(pair, REGISTERED, SIZE, NULL);
+    struct arena flag = arena_open(pair, REGISTERED, 16, &counted);
+    const skua_signal signal = { flag.start.key, 8, SKUA_OP_ADD, 1 };
+    assert_ok(skua_put(&(skua_rma){ data.start, ones, .length = SIZE, .signal = &signal }));
+    assert_ok(skua_put(&(skua_rma){ flag.start, ones, .length = 8, .signal = &signal }));
+    assert_ok(flush_pair(pair));
+    uint64_t writes, reads;
+    skua_mem_counts(flag.mem, &writes, &reads);
+    assert_int_equal(writes, 2);
+    arena_close(&data);
+    arena_close(&flag);
 }
 
 TEST(allocations_outnumber_descriptors_and_mind_the_file_size_limit, ONCE)
