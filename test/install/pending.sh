@@ -45,6 +45,12 @@ test_long_lists_are_counted() {
     says "receive    and $((999 - 64)) more"
 }
 
+test_one_sided_operations_are_counted() {
+    start_native unanswered-get
+    expect 0 skua-info --pending
+    says 'peer       rank 1 (shm): has yet to complete 1 one-sided'
+}
+
 test_a_peer_that_takes_nothing() {
     start_native flood
     expect 0 skua-info --pending
@@ -69,6 +75,17 @@ test_a_stopped_rank_does_not_hide_the_others() {
     kill -CONT "$pid"
     says 'does not answer: it may be stopped'
     says 'no receive has matched'
+}
+
+# skua-bench checks every byte that arrives.
+test_a_busy_job_is_not_harmed() {
+    mpspawn -n 2 skua-bench --time 20 --sizes 8,1M tag put > bench.log &
+    local job=$! answers=0
+    while kill -0 "$job" 2> /dev/null; do
+        ! reports 'peers      rank 1' || answers=$((answers + 1))
+    done
+    wait "$job" || die "the job failed"
+    ((answers)) || die "the job never answered"
 }
 
 test_another_user_learns_nothing() {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# make install, uninstall and dist, and programs built against what was installed.
+# make install and uninstall, and programs built against what was installed.
 source test/install/user.bash
 
 # Installed in one place and moved to another, with a space in its name.
@@ -13,6 +13,13 @@ test_it_works_where_it_was_moved_and_without_the_checkout() {
     mount -t tmpfs tmpfs "$top"
     trap 'umount "$top" "$BUILD"' EXIT
     use_prefix "$prefix"
+}
+
+# An Open MPI that was installed under the same prefix looks in the same directory.
+test_components_that_are_found_stay_unused() {
+    OMPI_MCA_mca_base_component_path=$prefix/lib/openmpi:SYSTEM_DEFAULT SKUA_STATS=1 \
+        expect 0 mpirun -n 2 "$BUILD/test/manual/mpi_app"
+    prints '2 ranks add up to 1'
 }
 
 test_everything_built_for_a_prefix_is_there() {
@@ -105,6 +112,14 @@ test_an_upgrade_and_uninstall_leave_only_what_was_not_ours() {
     prints root root/bin root/bin/theirs root/include
     expect 2 make -s -C "$top" uninstall PREFIX="$PWD/root"
     says 'has put no Skua in'
+}
+
+test_a_build_remembers_its_wrapper() {
+    printf '#!/bin/sh\nmpicc "$@" | sed "s/^-I/-DSITE -I/"\n' > site-mpicc
+    chmod +x site-mpicc
+    expect 0 make -s -C "$top" BUILD="$PWD" MPICC="$PWD/site-mpicc" "$PWD/obj/open-mpi"
+    expect 0 env MAKEFLAGS= make -n -C "$top" BUILD="$PWD" "$PWD/lib/openmpi/mca_pml_skua.so"
+    says ' -DSITE '
 }
 
 test_another_mpi_is_refused_by_name() {

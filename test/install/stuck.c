@@ -85,6 +85,14 @@ static void flood(void)
     compute();
 }
 
+/* Rank 1 has no memory to serve, and so does not even refuse while it computes. */
+static void unanswered_get(void)
+{
+    if (rank == 0)
+        check(skua_iget(&(skua_rma){ .at = { other, 1, 0 }, .local = buffer, .length = 8 }, NULL));
+    compute();
+}
+
 static void hold_lock(void)
 {
     skua_ep_lock(ep);
@@ -115,6 +123,7 @@ int main(int argc, char **argv)
     } ways[] = { { "wrong-tag", wrong_tag },
                  { "many-receives", many_receives },
                  { "flood", flood },
+                 { "unanswered-get", unanswered_get },
                  { "hold-lock", hold_lock } };
     if (argc == 3)
         return listen_in(argv[2], strcmp(argv[1], "nobody") == 0);
