@@ -49,7 +49,8 @@ static inline bool transfer_expose(struct transfer *transfer, const void *base, 
 static inline bool transfer_conceal(struct transfer *transfer)
 {
     struct ptl_link *link = transfer->peer->link;
-    if (transfer->exposed && !link->ops->conceal(link, &transfer->own_key)) {
+    /* The link may have moved to a transport that exposes nothing. */
+    if (transfer->exposed && link->ops->conceal && !link->ops->conceal(link, &transfer->own_key)) {
         skua_ep *ep = transfer->peer->ep;
         ep->due = earlier(ep->due, clock_now() + CONCEAL_RETRY);
         return false;

@@ -78,6 +78,8 @@ struct datalink_ops {
     const char *(*obstacle)(struct datalink *link, const struct path *path);
     /* Takes what the peer's link gave to ips_send_note. */
     void (*take_note)(struct datalink *link, struct ptl_link *from, const void *note, size_t size);
+    /* A call that has had no answer is moving to another transport. */
+    void (*give_up)(struct datalink *link, struct ptl_link *call);
 };
 
 #endif

@@ -198,11 +198,6 @@ struct datalink *ips_datalink(struct ptl *ptl)
     return ips_of(ptl)->link;
 }
 
-bool ips_is_connected(struct ptl_link *link)
-{
-    return conn_of(link)->state == CONN_OPEN;
-}
-
 void ips_counters(struct ptl *ptl, skua_counter_visitor *visit, void *context)
 {
     static const char *const names[IPS_COUNTERS] = {

@@ -27,7 +27,6 @@ void ips_describe(struct ptl *ptl, skua_fact_visitor *visit, void *context);
 /* Undoes ips_open, before the engine has seen the transport. */
 void ips_free(struct ptl *ptl);
 struct datalink *ips_datalink(struct ptl *ptl);
-bool ips_is_connected(struct ptl_link *link);
 /* Sends one datagram, which may be lost, to take_note of the peer's link. */
 void ips_send_note(struct ptl_link *link, const void *note, size_t size);
 

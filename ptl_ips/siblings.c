@@ -36,6 +36,8 @@ bool sibling_adopt(struct ips *to, struct conn *conn)
     struct ips *from = ips_of(conn->link.ptl);
     if (!timers_reserve(&to->timers))
         return false;
+    if (from->link->ops->give_up)
+        from->link->ops->give_up(from->link, &conn->link);
     timers_remove(&from->timers, &conn->timer);
     timers_add(&to->timers, &conn->timer);
     lookup_remove(&from->by_id, &conn->id);

@@ -26,10 +26,6 @@ bool verbs_rail_faces(const struct rail *rail, const struct port_address *port);
 /* Sends up to MAX_NOTE bytes to the peer's rdma_on_note, in a datagram that may be lost. */
 void verbs_send_note(struct ptl_link *link, const void *note, size_t size);
 
-/* Whether the peer has answered. Until then the link may still move to another transport, so
- * nothing may be exposed, granted or kept for it. */
-bool verbs_is_connected(struct ptl_link *link);
-
 /* ---- What it calls ---- */
 
 struct rdma_params {
@@ -45,7 +41,7 @@ struct rdma_params {
 struct rdma *rdma_open(const struct rdma_params *params);
 /* Every link has been forgotten. */
 void rdma_close(struct rdma *rdma);
-/* The link is being disconnected. */
+/* The link is being disconnected, or moves to another transport. */
 void rdma_forget(struct rdma *rdma, struct ptl_link *link);
 
 /* As in ptl_ops, each after the link's own. rdma_poll runs at every poll, so it is cheap when idle.
@@ -57,7 +53,7 @@ void rdma_counters(struct rdma *rdma, skua_counter_visitor *visit, void *context
 void rdma_describe(struct rdma *rdma, skua_fact_visitor *visit, void *context);
 
 /* From poll or tend. The note is 8-byte aligned and unchecked. */
-void rdma_on_note(struct rdma *rdma, struct ptl_link *link, const void *note, size_t size);
+void rdma_on_note(struct rdma *rdma, struct ptl_link *link, const void *bytes, size_t size);
 /* From poll or tend: a way that was pending no longer is. */
 void rdma_on_ways(struct rdma *rdma);
 /* From poll or tend: any asynchronous event, once the rail is up to date. It has been acknowledged,

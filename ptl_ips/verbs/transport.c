@@ -33,11 +33,6 @@ void verbs_send_note(struct ptl_link *link, const void *note, size_t size)
     ips_send_note(link, note, size);
 }
 
-bool verbs_is_connected(struct ptl_link *link)
-{
-    return ips_is_connected(link);
-}
-
 /* ---- The link ---- */
 
 static nsec_t read_clock(UNUSED struct datalink *link)
@@ -48,6 +43,11 @@ static nsec_t read_clock(UNUSED struct datalink *link)
 static void take_note(struct datalink *link, struct ptl_link *from, const void *note, size_t size)
 {
     rdma_on_note(verbs_of(link)->rdma, from, note, size);
+}
+
+static void give_up(struct datalink *link, struct ptl_link *call)
+{
+    rdma_forget(verbs_of(link)->rdma, call);
 }
 
 static void close_link(struct datalink *link)
@@ -83,6 +83,7 @@ static const struct datalink_ops link_ops = {
     .follow = paths_follow,
     .obstacle = datagrams_obstacle,
     .take_note = take_note,
+    .give_up = give_up,
 };
 
 /* ---- Opening ---- */

@@ -151,7 +151,7 @@ bool rdma_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access
                  struct ptl_key *sealed)
 {
     struct rdma *rdma = verbs_rdma(link->ptl);
-    if (access != PTL_READABLE || !size || !rdma->most_pairs || !verbs_is_connected(link))
+    if (access != PTL_READABLE || !size || !rdma->most_pairs)
         return false;
     struct key key;
     int cancel = cancel_off();

@@ -166,7 +166,7 @@ bool rdma_grant(struct ptl_link *link, const struct ptl_region *theirs, struct p
     struct region *region = region_of(rdma, theirs);
     /* With several rails, a write needs a read behind it. */
     bool is_of_use = theirs->readable || (theirs->writable && rdma->params.rail_count == 1);
-    if (!region || !is_of_use || !rdma->most_pairs || !verbs_is_connected(link))
+    if (!region || !is_of_use || !rdma->most_pairs)
         return false;
     int access = (theirs->readable ? IBV_ACCESS_REMOTE_READ : 0) |
                  (theirs->writable ? IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0);

@@ -232,7 +232,7 @@ void pair_destroy(struct rdma *rdma, struct ibv_qp **qp);
 void lanes_call(struct partner *partner, bool all);
 /* Whether it is worth waiting for. */
 bool lane_is_promising(const struct lane *lane);
-void lane_on_answer(struct lane *lane, const struct note_end *theirs);
+void lane_on_answer(struct lane *lane, const struct note_end *answer);
 void lane_on_completion(struct lane *lane, enum ibv_wc_status status);
 /* For a fault of the path or the device. Its chunks go to other lanes. */
 void lane_break(struct lane *lane);

@@ -85,7 +85,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
         .max_mr_size = UINT64_MAX,
         .max_qp = 1024,
         .max_mr = 1024,
-        .max_qp_rd_atom = 16,
+        .max_qp_rd_atom = (int)attribute(context, "max_qp_rd_atom", 16),
         .max_qp_init_rd_atom = 16,
         .max_qp_wr = (int)attribute(context, "max_qp_wr", 16384),
         .max_cqe = (int)attribute(context, "max_cqe", 65536),
@@ -248,33 +248,72 @@ int ibv_dealloc_pd(struct ibv_pd *pd)
     return free_object(pd->context, pd);
 }
 
-struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *base, size_t size, UNUSED int access)
+pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void *find_registered(struct ibv_context *context, const struct ibv_sge *part, int access)
 {
-    static _Atomic uint32_t keys;
+    list_each (link, &context_of(context)->regions) {
+        const struct region *region = container_of(link, struct region, link);
+        uint64_t offset = part->addr - region->iova;
+        if (region->public.lkey == part->lkey && !(access & ~region->access) &&
+            offset <= region->public.length && part->length <= region->public.length - offset)
+            return (char *)region->public.addr + offset;
+    }
+    return NULL;
+}
+
+/* Keys are reused at once, as a device is free to do. */
+static uint32_t least_free_key(const struct context *context)
+{
+    uint32_t key = 1;
+    list_each (link, &context->regions)
+        key += container_of(link, struct region, link)->public.lkey == key;
+    return key;
+}
+
+static void add_in_order(struct context *context, struct region *region)
+{
+    struct list *before = context->regions.next;
+    for (uint32_t key = 1; key < region->public.lkey; key++)
+        before = before->next;
+    list_append(before, &region->link);
+}
+
+struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, uint64_t iova,
+                                 int access)
+{
     struct context *context = context_of(pd->context);
     require(fork_status == IBV_FORK_ENABLED, "ibv_fork_init comes before any registration");
+    require((iova ^ (uintptr_t)base) % (size_t)getpagesize() == 0, "an iova keeps the page offset");
+    require(!(access & IBV_ACCESS_REMOTE_WRITE) || access & IBV_ACCESS_LOCAL_WRITE,
+            "remote writes come with local ones");
     if (context->pinned + size > attribute(pd->context, "max_pinned", SIZE_MAX)) {
         errno = ENOMEM;
         return NULL;
     }
     struct region *region = make_object(pd->context, sizeof *region);
-    uint32_t key = ++keys;
-    region->public = (struct ibv_mr){ pd->context, pd, base, size, .lkey = key, .rkey = key };
-    list_append(&context->regions, &region->link);
+    pthread_mutex_lock(&regions_lock);
+    uint32_t key = least_free_key(context);
+    *region = (struct region){ { pd->context, pd, base, size, .lkey = key, .rkey = key },
+                               .iova = iova,
+                               .access = access };
+    add_in_order(context, region);
+    pthread_mutex_unlock(&regions_lock);
     context->pinned += size;
     return &region->public;
 }
 
-struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, UNUSED uint64_t iova,
-                                 int access)
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *base, size_t size, int access)
 {
-    return (ibv_reg_mr)(pd, base, size, access);
+    return (ibv_reg_mr_iova)(pd, base, size, (uintptr_t)base, access);
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
     context_of(mr->context)->pinned -= mr->length;
+    pthread_mutex_lock(&regions_lock);
     list_remove(&container_of(mr, struct region, public)->link);
+    pthread_mutex_unlock(&regions_lock);
     return free_object(mr->context, mr);
 }
 

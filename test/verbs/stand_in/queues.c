@@ -1,5 +1,4 @@
-/* Queue pairs, completion queues and their channels. A connected queue pair is only recorded: all
- * its work fails, as if the peer did not answer. */
+/* Queue pairs, completion queues and their channels. */
 #include "test/verbs/stand_in/stand_in.h"
 
 #include <errno.h>
@@ -65,17 +64,6 @@ static struct pair *pair_of(struct ibv_qp *qp)
 static struct sockaddr_in socket_of(uint32_t qpn)
 {
     return (struct sockaddr_in){ AF_INET, htons((uint16_t)qpn), { htonl(INADDR_LOOPBACK) }, { 0 } };
-}
-
-static bool is_registered(struct ibv_context *context, const struct ibv_sge *part)
-{
-    list_each (link, &context_of(context)->regions) {
-        const struct ibv_mr *mr = &container_of(link, struct region, link)->public;
-        if (mr->lkey == part->lkey)
-            return part->addr >= (uintptr_t)mr->addr &&
-                   part->addr + part->length <= (uintptr_t)mr->addr + mr->length;
-    }
-    return false;
 }
 
 /* ---- Completions ---- */
@@ -269,7 +257,7 @@ static void transmit(struct pair *pair, const struct ibv_send_wr *request)
          size += part++->length) {
         require(size + part->length <= (is_inline ? pair->cap.max_inline_data : mtu),
                 "a packet fits the MTU, and if it is inline, max_inline_data");
-        require(is_inline || is_registered(context, part), "a send's bytes are registered");
+        require(is_inline || find_registered(context, part, 0), "a send's bytes are registered");
         memcpy(packet.payload + size, (void *)(uintptr_t)part->addr, part->length);
     }
     require(size <= (size_t)128 << attribute(context, "path_mtu", IBV_MTU_4096),
@@ -278,6 +266,21 @@ static void transmit(struct pair *pair, const struct ibv_send_wr *request)
     if (!attribute(context, "cut", 0))
         sendto(pair->socket, &packet, offsetof(struct packet, payload) + size, 0,
                (struct sockaddr *)&address, sizeof address);
+}
+
+/* The ends of a connection tell each other their process, which is 0 until then. */
+static void introduce(const struct pair *pair, uint32_t qpn)
+{
+    struct sockaddr_in address = socket_of(qpn);
+    sendto(pair->socket, &(pid_t){ getpid() }, sizeof(pid_t), 0, (struct sockaddr *)&address,
+           sizeof address);
+}
+
+static pid_t peer_of(const struct pair *pair)
+{
+    pid_t peer = 0;
+    recv(pair->socket, &peer, sizeof peer, MSG_PEEK);
+    return peer;
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
@@ -289,6 +292,9 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
         require(pair->sent - pair->finished < pair->cap.max_send_wr,
                 "a send queue never overflows");
         require((unsigned)request->num_sge <= pair->cap.max_send_sge, "max_send_sge is kept to");
+        require(!(request->send_flags & IBV_SEND_INLINE) ||
+                    request->sg_list->length <= pair->cap.max_inline_data,
+                "max_inline_data is kept to");
         bool is_datagram = qp->qp_type == IBV_QPT_UD;
         struct handle *to =
             is_datagram ? container_of(request->wr.ud.ah, struct handle, public) : NULL;
@@ -298,8 +304,10 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
             to->in_use++;
         if (qp->state == IBV_QPS_ERR)
             outcome.public.status = IBV_WC_WR_FLUSH_ERR;
-        else if (!to || pair->sent % attribute(qp->context, "fail_every", UINT64_MAX) == 0)
-            outcome.public.status = to ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_RETRY_EXC_ERR;
+        else if (!to)
+            outcome.public.status = connected_work(qp, request, peer_of(pair));
+        else if (pair->sent % attribute(qp->context, "fail_every", UINT64_MAX) == 0)
+            outcome.public.status = IBV_WC_LOC_QP_OP_ERR;
         else
             transmit(pair, request);
         if (outcome.public.status)
@@ -318,7 +326,8 @@ static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *request,
     for (; request; request = request->next) {
         require(pair->posted - pair->filled < pair->cap.max_recv_wr,
                 "a receive queue never overflows");
-        require(request->num_sge == 1 && is_registered(qp->context, request->sg_list),
+        require(request->num_sge == 1 &&
+                    find_registered(qp->context, request->sg_list, IBV_ACCESS_LOCAL_WRITE),
                 "a receive's bytes are registered");
         pair->receives[pair->posted++ % pair->cap.max_recv_wr] =
             (struct receive){ request->wr_id, *request->sg_list };
@@ -408,6 +417,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
         pair->filled = pair->posted;
     }
     record_change(qp, attr, mask);
+    if (qp->qp_type == IBV_QPT_RC)
+        connected_change(qp, attr, mask);
+    if (mask & IBV_QP_DEST_QPN)
+        introduce(pair, attr->dest_qp_num);
     return 0;
 }
 
@@ -422,6 +435,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
         set_armed(cq_of(qp->recv_cq), false);
         cq_of(qp->recv_cq)->receiver = NULL;
     }
+    connected_forget(qp);
     finish_sends(pair, pair->sent);
     close(pair->socket);
     free(pair->handles);

@@ -30,6 +30,8 @@ static inline struct context *context_of(struct ibv_context *context)
 struct region {
     struct ibv_mr public;
     struct list link;
+    uint64_t iova;
+    int access;
 };
 
 struct handle {
@@ -48,5 +50,16 @@ int free_object(struct ibv_context *context, void *object);
 uint64_t attribute(const struct ibv_context *context, const char *name, uint64_t otherwise);
 
 extern const struct ibv_context_ops queue_ops;
+
+/* Guards the lists of regions, which connected queue pairs of other contexts look at. */
+extern pthread_mutex_t regions_lock;
+/* Where the bytes are, or NULL if the key does not allow the access. */
+void *find_registered(struct ibv_context *context, const struct ibv_sge *part, int access);
+
+/* connected.c */
+void connected_change(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask);
+void connected_forget(const struct ibv_qp *qp);
+enum ibv_wc_status connected_work(const struct ibv_qp *qp, const struct ibv_send_wr *request,
+                                  pid_t peer);
 
 #endif

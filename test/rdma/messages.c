@@ -1,0 +1,137 @@
+/* Large messages, and the memory that they pin. */
+#include "test/rdma/lab.h"
+
+TEST(large_messages_are_read_and_leave_nothing_pinned, ANY)
+{
+    static const size_t sizes[] = { 256 * KIB, MIB, MIB + 1, HUGE };
+    struct pair pair = pair_on_rails(1);
+    size_t pinned = pinned_bytes(), total = 0;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        pass_letter(&pair, numbered(i, sizes[i]));
+        total += sizes[i];
+    }
+    assert_counter(pair.b, "rdma_read_bytes", total);
+    assert_counter(pair.b, "rdma_bounced_bytes", 0);
+    assert_counter(pair.b, "rdma_pairs_made", 1);
+    assert_int_equal(pinned_bytes(), pinned);
+}
+
+TEST(a_message_that_is_sent_before_the_peer_has_answered_is_read_too, ANY)
+{
+    struct node *a = node_open_on("rxea1"), *b = node_open_on("rxeb1");
+    struct op *send = post_send(dial(a, b), numbered(0, MIB));
+    struct op *recv = post_recv(b, any_tag(NULL), MIB);
+    assert_ok(finish(send));
+    expect_letter(recv, skua_epaddr_find(b->ep, a->epid), numbered(0, MIB));
+    assert_counter(b, "rdma_read_bytes", MIB);
+}
+
+TEST(the_receiver_finishes_while_the_sender_makes_no_call, ANY)
+{
+    struct pair pair = pair_on_rails(1);
+    struct shipment shipment;
+    shipment_start(&shipment, &pair, map_at(NULL, HUGE), map_at(NULL, HUGE), HUGE);
+    assert_ok(skua_mq_wait(pair.b->ep, &shipment.recv, SKUA_FOREVER));
+    shipment_finish(&shipment);
+    assert_counter(pair.b, "rdma_read_bytes", HUGE);
+}
+
+static void ship_from_new_pages_in_one_place(const struct pair *pair)
+{
+    enum { SIZE = MIB + 1 };
+    void *from = map_at(NULL, SIZE), *into = map_at(NULL, SIZE);
+    for (size_t i = 0; i < 3; i++)
+        ship(pair, map_at(from, SIZE), map_at(into, SIZE), SIZE);
+    assert_counter(pair->b, "rdma_read_bytes", 3 * SIZE);
+}
+
+TEST(new_memory_at_an_old_address_is_what_travels, ANY)
+{
+    struct pair pair = pair_on_rails(1);
+    ship_from_new_pages_in_one_place(&pair);
+}
+
+TEST(a_region_of_the_whole_address_space_caches_nothing, ANY)
+{
+    struct pair pair = pair_on_rails(1);
+    register_memory(pair.a, NULL, SIZE_MAX);
+    register_memory(pair.b, NULL, SIZE_MAX);
+    ship_from_new_pages_in_one_place(&pair);
+}
+
+TEST(a_region_is_registered_once_and_only_when_used, ANY)
+{
+    struct pair pair = pair_on_rails(1);
+    size_t pinned = pinned_bytes();
+    char *from = map_at(NULL, LARGE);
+    skua_mem *overlapping = register_memory(pair.a, from, MIB);
+    skua_mem *registered = register_memory(pair.a, from, LARGE), *allocated;
+    skua_mem_free(overlapping);
+    assert_ok(skua_mem_alloc(pair.b->ep, LARGE, NULL, &allocated));
+    assert_int_equal(pinned_bytes(), pinned);
+
+    size_t total = 0;
+    for (size_t size = LARGE; size > 64 * KIB; size /= 3) {
+        ship(&pair, from + LARGE - size, skua_mem_base(allocated), size);
+        total += size;
+    }
+    assert_counter(pair.b, "rdma_read_bytes", total);
+    assert_counter(pair.a, "rdma_registrations", 1);
+    assert_counter(pair.b, "rdma_registrations", 1);
+
+    skua_mem_free(registered);
+    ship(&pair, map_at(from, LARGE), skua_mem_base(allocated), LARGE);
+    skua_mem_free(allocated);
+    assert_int_equal(pinned_bytes(), pinned);
+}
+
+TEST(a_message_outlives_the_region_that_it_is_sent_from, ANY)
+{
+    struct pair pair = pair_on_rails(1);
+    void *from = map_at(NULL, MIB), *into = map_at(NULL, MIB);
+    skua_mem *mem = register_memory(pair.a, from, MIB);
+    struct shipment shipment;
+    shipment_start(&shipment, &pair, from, into, MIB);
+    skua_mem_free(mem);
+    shipment_finish(&shipment);
+    assert_counter(pair.b, "rdma_failures", 1);
+    ship(&pair, from, into, MIB);
+    assert_counter(pair.b, "rdma_read_bytes", MIB);
+}
+
+static uint64_t pairs_of(struct node *node)
+{
+    return counter_sum(node, "rdma_pairs_made") - counter_sum(node, "rdma_pairs_destroyed");
+}
+
+TEST(queue_pairs_are_bounded_and_idle_ones_are_given_up, ANY)
+{
+    enum { PEERS_OF_HUB = 4, BOUND = 2, SIZE = 256 * KIB };
+    setenv("SKUA_RDMA_PAIRS", "2", true);
+    struct node *hub = node_open_on("rxea1");
+    struct pair out[PEERS_OF_HUB];
+    for (size_t i = 0; i < PEERS_OF_HUB; i++)
+        out[i] = pair_of(hub, node_open_on("rxeb1"));
+    for (size_t i = 0; i < PEERS_OF_HUB; i++) {
+        struct pair in = reversed(out[i]);
+        pass_letter(&in, numbered(i, SIZE));
+        pass_letter(&out[i], numbered(i, SIZE));
+        assert_in_range(pairs_of(hub), 2, 2 * BOUND);
+    }
+    /* From now on the helper threads do it all. */
+    for (size_t i = 0; i < PEERS_OF_HUB; i++)
+        while (pairs_of(out[i].b) || pairs_of(hub))
+            nap();
+    uint64_t read = counter_sum(hub, "rdma_read_bytes");
+    struct pair last = reversed(out[PEERS_OF_HUB - 1]);
+    pass_letter(&last, numbered(0, SIZE));
+    assert_counter(hub, "rdma_read_bytes", read + SIZE);
+}
+
+TEST(no_queue_pairs_means_no_rdma, ANY)
+{
+    setenv("SKUA_RDMA_PAIRS", "0", true);
+    struct pair pair = pair_on_rails(1);
+    pass_letter(&pair, numbered(0, MIB));
+    assert_int_equal(counter_sum(pair.a, "rdma_") + counter_sum(pair.b, "rdma_"), 0);
+}
