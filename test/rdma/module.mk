@@ -5,7 +5,7 @@ RDMA_TESTS := $(addprefix $(BUILD)/test/rdma/,on-stand-in in-guest)
 NATIVE_TESTS += test/rdma/small-devices
 TEST_PARTS += $(RDMA_TESTS)
 
-test/rdma/small-devices: | $(BUILD)/test/rdma/on-stand-in $(BUILD)/test/verbs/libibverbs.so.1
+check-native: $(BUILD)/test/rdma/on-stand-in $(BUILD)/test/verbs/libibverbs.so.1
 
 $(BUILD)/test/rdma/on-stand-in: $(call objects,test/rdma/stand_in.c)
 $(BUILD)/test/rdma/in-guest: $(call objects,test/rdma/faults.c test/rdma/pinning.c)

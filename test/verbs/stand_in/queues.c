@@ -304,6 +304,8 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
             to->in_use++;
         if (qp->state == IBV_QPS_ERR)
             outcome.public.status = IBV_WC_WR_FLUSH_ERR;
+        else if (!to && pair->sent == attribute(qp->context, "connection_lasts", 0))
+            outcome.public.status = IBV_WC_RETRY_EXC_ERR;
         else if (!to)
             outcome.public.status = connected_work(qp, request, peer_of(pair));
         else if (pair->sent % attribute(qp->context, "fail_every", UINT64_MAX) == 0)
