@@ -108,7 +108,10 @@ static bool is_for_guests(int fd, const char *name)
 static uint64_t speed_of(int fd, const char *name)
 {
     struct ethtool_cmd settings = { .cmd = ETHTOOL_GSET };
-    uint32_t speed = ask_device(fd, name, &settings) ? ethtool_cmd_speed(&settings) : 0;
+    if (!ask_device(fd, name, &settings))
+        return 0;
+    /* ethtool_cmd_speed overflows an int when the speed is unknown. */
+    uint32_t speed = (uint32_t)settings.speed_hi << 16 | settings.speed;
     return speed == (uint32_t)SPEED_UNKNOWN ? 0 : speed;
 }
 

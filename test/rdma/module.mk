@@ -2,10 +2,8 @@
 # stand-in for libibverbs, with the limits of a small device.
 ifdef VERBS
 RDMA_TESTS := $(addprefix $(BUILD)/test/rdma/,on-stand-in in-guest)
-NATIVE_TESTS += test/rdma/small-devices
+TESTS += test/rdma/small-devices
 TEST_PARTS += $(RDMA_TESTS)
-
-check-native: $(BUILD)/test/rdma/on-stand-in $(BUILD)/test/verbs/libibverbs.so.1
 
 $(BUILD)/test/rdma/on-stand-in: $(call objects,test/rdma/stand_in.c)
 $(BUILD)/test/rdma/in-guest: $(call objects,test/rdma/faults.c test/rdma/pinning.c)
