@@ -98,6 +98,14 @@ static void stop_a_host(struct rng *rng)
     kill(host, SIGCONT);
 }
 
+static void choose_devices(bool with_shm)
+{
+    char devices[32];
+    snprintf(devices, sizeof devices, "%s%s",
+             soak_time && with_shm && !(row->offers & LANES) ? "shm," : "", row->transport);
+    setenv("SKUA_DEVICES", devices, true);
+}
+
 static void send_visitors(void)
 {
     pid_t pids[AT_ONCE] = { 0 };
@@ -110,8 +118,7 @@ static void send_visitors(void)
             bury(pid, voice - AT_ONCE);
         if (soak_time && rng_one_in(&rng, 50))
             stop_a_host(&rng);
-        if (soak_time)
-            setenv("SKUA_DEVICES", rng_one_in(&rng, 2) ? "udp" : "shm,udp", true);
+        choose_devices(rng_one_in(&rng, 2));
         *pid = fork();
         assert_true(*pid >= 0);
         if (!*pid) {
@@ -213,8 +220,7 @@ static void play_the_scene(void)
         return;
     }
     scene->pids[rank] = getpid();
-    if (soak_time)
-        setenv("SKUA_DEVICES", rank % 3 == 2 ? "udp" : "shm,udp", true);
+    choose_devices(rank != 2);
     join_job();
     duets_begin(rank);
     barrier();
@@ -227,6 +233,7 @@ static void run_scene(unsigned host_count)
     hosts = host_count;
     duets_compose();
     setenv("SKUA_SPIN_USEC", "30", true);
+    expect_a_silence();
     run_ranks(hosts + 1, play_the_scene);
     printf("deaths in open, connect, eager, bulk, one-sided, close:");
     for (enum phase phase = 0; phase < PHASES; phase++) {
@@ -241,6 +248,7 @@ TEST(thousand_kills_leave_the_survivors_talking, PROCESSES)
     run_scene(2);
 }
 
+/* Some ranks have shared memory as well. */
 TEST(random_traffic_survives_faults, PROCESSES)
 {
     const char *seconds = getenv("SOAK_SECONDS");

@@ -1,4 +1,5 @@
 /* The longest messages, the deepest queues, and the edges between protocols. */
+#include "base/memfd.h"
 #include "psm/endpoint.h"
 #include "test/messaging/ranks.h"
 
@@ -13,11 +14,25 @@
 /* No power of two is a multiple of it, so a wrapped offset lands beside the marks. */
 #define MARK_STEP ((size_t)5 * MIB + 3)
 
-static unsigned char *reserve_room(void)
+static void map_at(unsigned char *address, size_t size, int flags, int fd)
 {
-    void *bytes = mmap(NULL, ROOM, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    assert_ptr_not_equal(bytes, MAP_FAILED);
+    assert_ptr_equal(mmap(address, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd, 0),
+                     address);
+}
+
+/* Only the pages with marks are their own. All the rest are the same few, which spares memory. */
+static unsigned char *make_room(void)
+{
+    unsigned char *bytes = mmap(NULL, ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), filler_size = (size_t)2 * MIB;
+    int filler = memfd_make("filler", filler_size);
+    for (size_t at = 0; at < ROOM; at += filler_size)
+        map_at(bytes + at, filler_size, MAP_SHARED | MAP_POPULATE, filler);
+    close(filler);
+    for (size_t at = 0; at < ROOM; at += MARK_STEP)
+        map_at(bytes + at / page * page, page, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    for (size_t end = 2 * GIB; end < ROOM; end += 2 * GIB)
+        map_at(bytes + end - page, 2 * page, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     return bytes;
 }
 
@@ -51,9 +66,7 @@ static void move_gibibytes(void)
         enum how how;
     } rounds[] = { { 2 * GIB - 1, SENT },         { 2 * GIB + 1, SENT }, { 2 * GIB + 2, GOT },
                    { 4 * GIB - 1, SENT_EAGERLY }, { 4 * GIB + 1, SENT }, { 4 * GIB + 2, PUT } };
-    unsigned char *bytes = reserve_room();
-    if (rank)
-        madvise(bytes, ROOM, MADV_HUGEPAGE);
+    unsigned char *bytes = make_room();
     join_job();
     skua_epaddr *peer = peer_at(!rank);
     skua_mem *mem;
@@ -82,12 +95,11 @@ static void move_gibibytes(void)
             expect_marks(bytes, length, round);
     }
     leave_job();
+    munmap(bytes, ROOM);
 }
 
 TEST(lengths_may_lie_either_side_of_2_and_4_gib, PROCESSES)
 {
-    if ((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) < 6 * GIB)
-        skip_because("this needs 6 GiB of memory");
     run_ranks(2, move_gibibytes);
 }
 

@@ -24,3 +24,7 @@ SOAK_MINUTES ?= 30
 .PHONY: soak
 soak: $(BUILD)/test/faults
 	BUILD=$(abspath $(BUILD)) test/faults/soak $$((60 * $(SOAK_MINUTES)))
+
+.PHONY: check-faults-verbs
+check-faults-verbs: $(BUILD)/test/faults $(BUILD)/test/verbs/libibverbs.so.1
+	BUILD=$(abspath $(BUILD)) test/faults/verbs

@@ -87,6 +87,7 @@ static void serve_or_send_clients(void)
 TEST(server_outlives_its_clients_with_a_flat_footprint, PROCESSES)
 {
     setenv("SKUA_SPIN_USEC", "30", true);
+    expect_a_silence();
     run_ranks(2, serve_or_send_clients);
 }
 
