@@ -213,14 +213,18 @@ static unsigned speed_of(const struct ibv_port_attr *port)
     return width < COUNT_OF(lanes) && rate < COUNT_OF(rates) ? lanes[width] * rates[rate] : 0;
 }
 
+static bool names(const char *item, const char *port)
+{
+    size_t size = strcspn(item, ",");
+    return strncmp(item, port, size) == 0 && (!port[size] || port[size] == ':');
+}
+
 /* Where the list has the port or its device, or SIZE_MAX. */
 static size_t place_in(const char *list, const char *port)
 {
-    for (const char *item = list; *item; item += strcspn(item, ",") + 1) {
-        size_t size = strcspn(item, ",");
-        if (strncmp(item, port, size) == 0 && (!port[size] || port[size] == ':'))
+    for (const char *item = list; *item; item += strcspn(item, ",") + 1)
+        if (names(item, port))
             return (size_t)(item - list);
-    }
     return *list ? SIZE_MAX : 0;
 }
 
@@ -272,6 +276,23 @@ static bool add_device(struct survey *survey, struct inquiry *inquiry, struct ib
     if (inquiry->context)
         ibv.close_device(inquiry->context);
     return all;
+}
+
+/* A device that is broken or hidden from libibverbs is no fault of the list. */
+static skua_err check_list(const struct survey *survey, const char *list)
+{
+    for (const char *item = list; *item; item += strcspn(item, ",") + 1) {
+        bool has_device = false, has_port = false;
+        for (const struct candidate *at = survey->at; at < survey->at + survey->count; at++) {
+            has_device |= at->rail.limits.phys_port_cnt &&
+                          strncmp(item, at->rail.name, strcspn(at->rail.name, ":") + 1) == 0;
+            has_port |= names(item, at->rail.name);
+        }
+        if (has_device && !has_port)
+            return fail(SKUA_ERR_ARGUMENT, "SKUA_NET names %.*s, but the device has no such port",
+                        (int)strcspn(item, ","), item);
+    }
+    return SKUA_OK;
 }
 
 /* ---- Order ---- */
@@ -342,7 +363,7 @@ skua_err survey_take(struct survey *survey, const struct settings *settings)
         measure_distances(survey);
         qsort(survey->at, survey->count, sizeof *survey->at, compare);
     }
-    return SKUA_OK;
+    return check_list(survey, settings->net.ports);
 }
 
 void survey_fini(struct survey *survey)
