@@ -11,7 +11,6 @@ enum { EAGER_LIMIT = 64 * KIB, MOST_FAREWELLS = 12 };
 #define PING_INTERVAL (500 * MSEC)
 #define PING_SPACING MSEC
 #define LONGEST_FAREWELL_WAIT (25 * MSEC)
-#define DETOUR_AFTER (200 * MSEC)
 
 struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_state state)
 {
@@ -137,7 +136,7 @@ skua_err conn_explain(const struct ips *ips, const struct conn *conn, enum endin
     return fail(err, "the peer at %s %s", name, endings[ending].text);
 }
 
-void conn_report(struct ips *ips, struct conn *conn)
+OUTLINE void conn_report(struct ips *ips, struct conn *conn)
 {
     ips->events++;
     if (!conn->announced && !ptl_accepted(&conn->link, conn->epid.key)) {
@@ -153,7 +152,7 @@ void conn_report(struct ips *ips, struct conn *conn)
         list_append(&ips->doomed, &conn->ready_link);
 }
 
-void conn_report_end(struct ips *ips, struct conn *conn)
+COLD void conn_report_end(struct ips *ips, struct conn *conn)
 {
     ips->events++;
     ptl_lost(&conn->link, conn_explain(ips, conn, conn->ending));
@@ -235,7 +234,7 @@ static nsec_t deadline_of(const struct ips *ips, const struct conn *conn)
     return earlier(sender, earlier(flow->ack_at, flow->retry_at));
 }
 
-void conn_schedule(struct ips *ips, struct conn *conn)
+OUTLINE void conn_schedule(struct ips *ips, struct conn *conn)
 {
     nsec_t at = deadline_of(ips, conn);
     if (at < conn->timer.at)
@@ -248,8 +247,12 @@ static void probe(struct ips *ips, struct conn *conn)
         conn_end(ips, conn, ENDED_SILENT);
         return;
     }
-    if (ips->link->ops->detour && conn_silence(ips, conn) >= DETOUR_AFTER)
+    if (ips->link->ops->detour && conn_silence(ips, conn) >= DETOUR_AFTER) {
+        /* If only the way here is cut, the peer has no other means of knowing. */
+        output_header(ips, &conn->path,
+                      (struct wire_header){ .prefix.type = WIRE_UNHEARD, .id = conn->id.key ^ 1 });
         ips->link->ops->detour(ips->link, &conn->path);
+    }
     output_probe(ips, conn->flow);
 }
 
@@ -271,8 +274,14 @@ static void expire_open(struct ips *ips, struct conn *conn)
         flow_rest(ips, flow);
 }
 
-void conn_expire(struct ips *ips, struct conn *conn)
+OUTLINE void conn_expire(struct ips *ips, struct conn *conn)
 {
+    /* Amid traffic, most deadlines have been put off by the time that they come. */
+    nsec_t deadline = conn->state == CONN_OPEN ? deadline_of(ips, conn) : 0;
+    if (deadline > ips->now) {
+        timers_set(&ips->timers, &conn->timer, deadline);
+        return;
+    }
     switch (conn->state) {
     case CONN_CALLING:
     case CONN_CONFIRMING:

@@ -26,9 +26,12 @@ enum ips_counter {
 
 enum { COOKIE_ERAS = 256 };
 
+#define DETOUR_AFTER (400 * MSEC)
+
 /* Frames that the application queues with no pause and no poll between them. */
 struct burst {
     unsigned number;
+    unsigned frames; /* Since the last poll. */
     unsigned prompt; /* How many frames to each peer leave at once, before the rest share trains. */
     bool was_long;   /* Some peer got more than that, or nearly. */
     nsec_t last_frame;
@@ -199,6 +202,13 @@ void conn_report_end(struct ips *ips, struct conn *conn);
 bool conn_is_silent(const struct ips *ips, struct conn *conn);
 /* Call after any change that may bring a deadline forward. */
 void conn_schedule(struct ips *ips, struct conn *conn);
+/* The same, for an open one with traffic. Probes and pings can wait for a timer that is near. */
+static inline void flow_schedule(struct ips *ips, struct flow *flow)
+{
+    nsec_t soonest = earlier(earlier(flow->ack_at, flow->retry_at), flow->sender.judge_at);
+    if (flow->conn->timer.at > earlier(soonest, ips->now + ACK_DELAY))
+        conn_schedule(ips, flow->conn);
+}
 void conn_expire(struct ips *ips, struct conn *conn);
 
 /* ---- handshake.c ---- */
@@ -233,6 +243,12 @@ void flow_review_claim(struct ips *ips, struct flow *flow);
 struct wire_header flow_header(struct ips *ips, struct flow *flow, enum wire_type type);
 /* Delivers the frames that are held, and ends the loans that are over. */
 void flow_report(struct ips *ips, struct flow *flow);
+/* Whether these bytes are whole frames, next in order, and can go up at once. */
+bool flow_can_deliver(const struct ips *ips, const struct flow *flow,
+                      const struct wire_header *header, const uint8_t *bytes, size_t size);
+void flow_deliver(struct ips *ips, struct flow *flow, const struct wire_header *header,
+                  const uint8_t *bytes, size_t size);
+/* Takes any bytes. */
 void flow_receive(struct ips *ips, struct flow *flow, const struct wire_header *header,
                   const uint8_t *bytes, size_t size);
 
@@ -247,6 +263,8 @@ void output_packet(struct ips *ips, const struct path *to, const void *bytes, si
 void output_header(struct ips *ips, const struct path *to, struct wire_header header);
 /* How much of the stream fits in one train. */
 size_t output_train_size(const struct ips *ips, const struct flow *flow);
+/* Sends the record that has just been queued, if nothing else waits and it fits one packet. */
+bool output_alone(struct ips *ips, struct flow *flow, const void *record, size_t size);
 /* Sends all that may go now. With full_only, a last train that is not full stays behind. */
 void output_flow(struct ips *ips, struct flow *flow, bool full_only);
 void output_probe(struct ips *ips, struct flow *flow);

@@ -11,10 +11,8 @@ enum {
     MOST_SHARE = 2 * MIB,
 };
 
-struct flow *flow_wake(struct ips *ips, struct conn *conn)
+static OUTLINE struct flow *make_flow(struct ips *ips, struct conn *conn)
 {
-    if (likely(conn->flow))
-        return conn->flow;
     size_t size = sizeof *conn->flow;
     struct flow *flow = block_get(&ips->blocks, &size);
     if (!flow)
@@ -34,6 +32,11 @@ struct flow *flow_wake(struct ips *ips, struct conn *conn)
                 rest->round_trip);
     ips->flows++;
     return conn->flow = flow;
+}
+
+struct flow *flow_wake(struct ips *ips, struct conn *conn)
+{
+    return likely(conn->flow) ? conn->flow : make_flow(ips, conn);
 }
 
 bool flow_is_idle(const struct flow *flow)
@@ -76,8 +79,9 @@ void flow_review_claim(struct ips *ips, struct flow *flow)
 static size_t portion(const struct ips *ips, const struct flow *flow, size_t whole, size_t least,
                       size_t most)
 {
-    size_t rivals = ips->claimants - flow->is_claimant;
-    return min_size(max_size(whole / (rivals + 1), least), most);
+    if (unlikely(ips->claimants))
+        whole /= ips->claimants - flow->is_claimant + 1;
+    return min_size(max_size(whole, least), most);
 }
 
 struct wire_header flow_header(struct ips *ips, struct flow *flow, enum wire_type type)
@@ -178,7 +182,24 @@ static void owe_ack(struct ips *ips, struct flow *flow, uint32_t mark, bool at_o
 {
     flow->seen = mark;
     flow->ack_at = earlier(flow->ack_at, ips->now + (at_once ? 0 : ACK_DELAY));
-    enlist(&ips->sending, &flow->sending_link);
+}
+
+bool flow_can_deliver(const struct ips *ips, const struct flow *flow,
+                      const struct wire_header *header, const uint8_t *bytes, size_t size)
+{
+    return size && header->seq == flow->recvq.arrived && !flow->recvq.bytes &&
+           mark_before(flow->seen, header->mark) && ips->upcalls && flow->conn->announced &&
+           whole_records(bytes, size) == size;
+}
+
+/* A reply to these frames acknowledges them. */
+void flow_deliver(struct ips *ips, struct flow *flow, const struct wire_header *header,
+                  const uint8_t *bytes, size_t size)
+{
+    owe_ack(ips, flow, header->mark, header->prefix.type & WIRE_URGENT);
+    flow->recvq.consumed = flow->recvq.arrived += size;
+    ips->cadence.last_traffic = ips->now;
+    deliver(ips, flow->conn, bytes, size);
 }
 
 void flow_receive(struct ips *ips, struct flow *flow, const struct wire_header *header,
@@ -186,24 +207,21 @@ void flow_receive(struct ips *ips, struct flow *flow, const struct wire_header *
 {
     const struct recvq *queue = &flow->recvq;
     bool is_newest = mark_before(flow->seen, header->mark);
-    bool is_news = size && seq_before(queue->arrived, header->seq + size);
-    bool is_urgent = header->prefix.type & WIRE_URGENT;
     size_t holes = queue->early.count;
-    /* A reply to these frames acknowledges them, if they are sure to be taken whole. Otherwise the
-     * echo must wait for the bytes, or the sender would take them for lost. */
-    bool is_plain = is_news && is_newest && header->seq == queue->arrived && !queue->bytes &&
-                    ips->upcalls && flow->conn->announced && whole_records(bytes, size) == size;
-    if (is_plain)
-        owe_ack(ips, flow, header->mark, is_urgent);
-    if (is_news) {
-        flow->saw_late |= mark_before(header->mark, flow->seen);
-        take_bytes(ips, flow, header->seq, bytes, size);
-        ips->cadence.last_traffic = ips->now;
-        ips->events++;
-    }
-    if (!is_plain)
+    if (flow_can_deliver(ips, flow, header, bytes, size)) {
+        flow_deliver(ips, flow, header, bytes, size);
+    } else {
+        if (size && seq_before(queue->arrived, header->seq + size)) {
+            flow->saw_late |= mark_before(header->mark, flow->seen);
+            take_bytes(ips, flow, header->seq, bytes, size);
+            ips->cadence.last_traffic = ips->now;
+            ips->events++;
+        }
+        /* The echo has waited for the bytes, or the sender would take them for lost. */
         owe_ack(ips, flow, is_newest ? header->mark : flow->seen,
-                is_urgent || queue->early.count != holes);
+                header->prefix.type & WIRE_URGENT || queue->early.count != holes);
+    }
+    enlist(&ips->sending, &flow->sending_link);
     if (is_newest)
         flow->has_backlog = header->prefix.type & WIRE_BACKLOG;
     flow_review_claim(ips, flow);

@@ -33,8 +33,14 @@ static bool read_ranges(const struct sender *sender, uint64_t ack, const uint8_t
     return true;
 }
 
-static void release_acked(struct ips *ips, struct flow *flow)
+static void hear(struct ips *ips, struct flow *flow, const struct wire_header *header,
+                 const struct ranges *early)
 {
+    conn_hear(ips, flow->conn);
+    uint64_t acked = flow->sender.acked;
+    sender_hear(&flow->sender, &ips->blocks, header, early, ips->now);
+    if (flow->sender.acked == acked)
+        return;
     if (sendq_release(&flow->sendq, &ips->blocks, flow->sender.acked))
         enlist(&ips->ready, &flow->conn->ready_link);
     ips->cadence.last_traffic = ips->now;
@@ -67,11 +73,7 @@ static void on_traffic(struct ips *ips, struct conn *conn, const struct wire_hea
         drop(ips, DROPPED_MALFORMED);
         return;
     }
-    conn_hear(ips, conn);
-    uint64_t acked = sender->acked;
-    sender_hear(sender, &ips->blocks, header, !is_data && size ? &early : NULL, ips->now);
-    if (sender->acked != acked)
-        release_acked(ips, flow);
+    hear(ips, flow, header, !is_data && size ? &early : NULL);
     if (is_data)
         flow_receive(ips, flow, header, body, size);
 }
@@ -123,6 +125,15 @@ static void on_note(struct ips *ips, const struct wire_header *header, size_t si
     }
 }
 
+/* If we were stopped, that is why. */
+static void on_unheard(struct ips *ips, const struct wire_header *header)
+{
+    struct conn *conn = conn_by_id(ips, le64toh(header->id));
+    if (conn && conn->state == CONN_OPEN && ips->link->ops->detour &&
+        ips->now - ips->resumed >= DETOUR_AFTER)
+        ips->link->ops->detour(ips->link, &conn->path);
+}
+
 /* HELLO and REFUSE are the same in every version, so that a mismatch can be reported. */
 static void on_packet(struct ips *ips, const uint8_t *packet, size_t size, const struct path *from)
 {
@@ -134,6 +145,8 @@ static void on_packet(struct ips *ips, const uint8_t *packet, size_t size, const
     else if (legible && prefix->type >= WIRE_HELLO && prefix->type <= WIRE_REFUSE &&
              size == sizeof(struct wire_greeting))
         handshake_input(ips, (const struct wire_greeting *)packet, from);
+    else if (legible && type == WIRE_UNHEARD)
+        on_unheard(ips, (const struct wire_header *)packet);
     else if (legible && type == WIRE_NOTE)
         on_note(ips, (const struct wire_header *)packet, size);
     else
@@ -157,7 +170,30 @@ static void on_bounce(struct ips *ips, const uint8_t *packet, size_t size)
     }
 }
 
-void input_arrival(struct ips *ips, const struct arrival *arrival)
+/* The usual packet: alone, with no flags, and with the next frames. It acknowledges all that we
+ * have queued, which leaves nothing to check or to send. */
+static bool take_if_usual(struct ips *ips, const uint8_t *packet, size_t size)
+{
+    const struct wire_prefix usual = { WIRE_VERSION, WIRE_DATA, htole16((uint16_t)size) };
+    if (size - sizeof(struct wire_header) > WIRE_MAX_PACKET - sizeof(struct wire_header) ||
+        memcmp(packet, &usual, sizeof usual) != 0)
+        return false;
+    struct wire_header header = wire_swap_header(*(const struct wire_header *)packet);
+    struct conn *conn = conn_by_id(ips, header.id);
+    struct flow *flow = conn && conn->state == CONN_OPEN ? conn->flow : NULL;
+    packet += sizeof header, size -= sizeof header;
+    if (!flow || size % WIRE_ALIGN || flow->is_claimant || header.ack != flow->sendq.end ||
+        header.ack != flow->sender.sent || header.echo != flow->sender.mark ||
+        !flow_can_deliver(ips, flow, &header, packet, size))
+        return false;
+    ips->counters[PACKETS_RECEIVED]++;
+    hear(ips, flow, &header, NULL);
+    flow_deliver(ips, flow, &header, packet, size);
+    flow_schedule(ips, flow);
+    return true;
+}
+
+static OUTLINE void take_packets(struct ips *ips, const struct arrival *arrival)
 {
     const uint8_t *packet = arrival->bytes;
     size_t left = arrival->size;
@@ -177,4 +213,10 @@ void input_arrival(struct ips *ips, const struct arrival *arrival)
         packet += size;
         left -= size;
     } while (left);
+}
+
+void input_arrival(struct ips *ips, const struct arrival *arrival)
+{
+    if (arrival->bounced || !take_if_usual(ips, arrival->bytes, arrival->size))
+        take_packets(ips, arrival);
 }

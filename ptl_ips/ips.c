@@ -79,7 +79,8 @@ static struct conn *soonest(const struct ips *ips)
 static bool work(struct ips *ips)
 {
     ips->satisfied = false;
-    burst_end(ips);
+    if (ips->burst.frames > 1)
+        burst_end(ips);
     settle(ips);
     bool drained = false;
     for (size_t i = 0; i < ARRIVALS_PER_POLL && !ips->satisfied; i++) {
@@ -87,7 +88,8 @@ static bool work(struct ips *ips)
         drained = !ips->link->ops->receive(ips->link, &arrival);
         if (drained)
             break;
-        ips_read_clock(ips);
+        if (i)
+            ips_read_clock(ips);
         input_arrival(ips, &arrival);
         report(ips);
         /* One acknowledgement serves a whole batch. */
@@ -99,6 +101,7 @@ static bool work(struct ips *ips)
     settle(ips);
     /* What the application queues next starts a burst of its own. */
     ips->burst.number++;
+    ips->burst.frames = 0;
     return !drained;
 }
 
@@ -115,7 +118,7 @@ static void choose_stride(struct ips *ips, bool busy)
     cadence->last_look = ips->now;
 }
 
-static OUTLINE int look(struct ips *ips)
+static OUTLINE FLATTEN int look(struct ips *ips)
 {
     nsec_t due = timers_next(&ips->timers);
     ips_read_clock(ips);

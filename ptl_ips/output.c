@@ -78,7 +78,20 @@ size_t output_train_size(const struct ips *ips, const struct flow *flow)
     return packets * (packet_size - sizeof(struct wire_header));
 }
 
-/* Cuts the pieces into packets, and puts a header before each. Only the last can be urgent. */
+/* For the packet that carries size of the plan's bytes, after the first `done`. Only the last can
+ * be urgent. */
+static struct wire_header number(struct wire_header header, const struct plan *plan, size_t done,
+                                 size_t size)
+{
+    header.seq = plan->start + done;
+    header.mark = plan->mark + (uint32_t)(done + size);
+    header.prefix.length = (uint16_t)(sizeof header + size);
+    if (done + size == plan->size && plan->urgent)
+        header.prefix.type |= WIRE_URGENT;
+    return wire_swap_header(header);
+}
+
+/* Cuts the pieces into packets, and puts a header before each. */
 static void compose(struct draft *draft, struct wire_header header, const struct plan *plan,
                     struct iovec *piece)
 {
@@ -86,13 +99,8 @@ static void compose(struct draft *draft, struct wire_header header, const struct
     size_t done = 0, count = 0;
     do {
         size_t size = min_size(plan->size - done, plan->packet_size - sizeof header);
-        header.seq = plan->start + done;
+        draft->headers[count] = number(header, plan, done, size);
         done += size;
-        header.mark = plan->mark + (uint32_t)done;
-        header.prefix.length = (uint16_t)(sizeof header + size);
-        if (done == plan->size && plan->urgent)
-            header.prefix.type |= WIRE_URGENT;
-        draft->headers[count] = wire_swap_header(header);
         *part++ = (struct iovec){ &draft->headers[count++], sizeof header };
         while (size) {
             size_t taken = min_size(size, piece->iov_len);
@@ -113,6 +121,42 @@ static bool follow_path(struct ips *ips, struct conn *conn)
     size_t before = conn->packet_size;
     conn_set_path(ips, conn, &conn->path, before);
     return conn->packet_size < before;
+}
+
+static void note_sent(struct ips *ips, struct flow *flow, struct flight *flight,
+                      const struct plan *plan, size_t packets)
+{
+    ips->counters[TRAINS_SENT]++;
+    ips->counters[PACKETS_SENT] += packets;
+    sender_sent(&flow->sender, flight, plan, ips->now);
+    /* With holes, only an ACK tells the peer enough. */
+    if (!flow->recvq.early.count)
+        flow->ack_at = NEVER;
+    flow->saw_late = false;
+}
+
+bool output_alone(struct ips *ips, struct flow *flow, const void *record, size_t size)
+{
+    struct plan plan;
+    struct flight *flight;
+    size_t packet_size = sizeof(struct wire_header) + size;
+    if (flow->conn->state != CONN_OPEN || flow->sender.sent + size != flow->sendq.end ||
+        flow->recvq.bytes ||
+        (packet_size > WIRE_MIN_PACKET && packet_size > packet_size_of(ips, flow)) ||
+        !sender_plan_whole(&flow->sender, size, &plan) || !(flight = sender_prepare(&ips->blocks)))
+        return false;
+    plan.packet_size = packet_size;
+    struct wire_header header = number(flow_header(ips, flow, WIRE_DATA), &plan, 0, size);
+    const struct iovec parts[] = { { &header, sizeof header }, { (void *)record, size } };
+    if (ips->link->ops->send(ips->link, &flow->conn->path,
+                             &(struct train){ parts, 2, packet_size, packet_size }) != DEPARTED) {
+        sender_unsent(&ips->blocks, flight);
+        return false;
+    }
+    ips->events++;
+    note_sent(ips, flow, flight, &plan, 1);
+    flow_schedule(ips, flow);
+    return true;
 }
 
 /* Returns false if nothing more can go for now. */
@@ -141,19 +185,14 @@ static bool send_train(struct ips *ips, struct flow *flow, struct plan *plan)
         return departure != LINK_BUSY;
     }
 
-    ips->counters[TRAINS_SENT]++;
-    ips->counters[PACKETS_SENT] += draft.packet_count;
     ips->counters[BYTES_RESENT] += seq_min(end, sender->sent) - plan->start;
     ips->events += seq_before(sender->sent, end);
-    sender_sent(sender, flight, plan, ips->now);
-    if (!(header.prefix.type & WIRE_HOLES))
-        flow->ack_at = NEVER;
-    flow->saw_late = false;
+    note_sent(ips, flow, flight, plan, draft.packet_count);
     ips_read_clock(ips);
     return true;
 }
 
-void output_flow(struct ips *ips, struct flow *flow, bool full_only)
+OUTLINE void output_flow(struct ips *ips, struct flow *flow, bool full_only)
 {
     struct sender *sender = &flow->sender;
     if (!full_only)
@@ -171,7 +210,7 @@ void output_flow(struct ips *ips, struct flow *flow, bool full_only)
     }
     if (flow->ack_at <= ips->now)
         send_ack(ips, flow);
-    conn_schedule(ips, flow->conn);
+    flow_schedule(ips, flow);
 }
 
 void output_probe(struct ips *ips, struct flow *flow)

@@ -138,7 +138,7 @@ static size_t count_missing(const struct sender *sender, uint64_t start, uint64_
 }
 
 /* Settles each byte that was sent before the echo: it has arrived, or it is lost. */
-static void judge(struct sender *sender, struct blocks *blocks, nsec_t now)
+static OUTLINE void judge(struct sender *sender, struct blocks *blocks, nsec_t now)
 {
     sender->judge_at = NEVER;
     list_each (link, &sender->flights) {
@@ -167,6 +167,16 @@ static void judge(struct sender *sender, struct blocks *blocks, nsec_t now)
             return;
         drop(blocks, flight);
     }
+}
+
+/* The answer is as good as one that was asked for. */
+static void settle_all(struct sender *sender, struct blocks *blocks)
+{
+    sender->urged = sender->mark;
+    sender->judge_at = NEVER;
+    list_each (link, &sender->flights)
+        sender_unsent(blocks, container_of(link, struct flight, link));
+    list_init(&sender->flights);
 }
 
 /* Learns from the flight that the new echo names. */
@@ -210,7 +220,10 @@ void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire
         if (header->window)
             sender->tries = 0;
     }
-    judge(sender, blocks, now);
+    if (sender->acked == sender->sent && sender->echo == sender->mark && !sender->narrowing.strikes)
+        settle_all(sender, blocks);
+    else
+        judge(sender, blocks, now);
 }
 
 /* ---- Sending ---- */
@@ -228,28 +241,47 @@ static struct range next_bytes(struct sender *sender, struct blocks *blocks, uin
     return (struct range){ sender->sent, seq_max(sender->sent, seq_min(end, sender->limit)) };
 }
 
+static size_t window_of(const struct sender *sender)
+{
+    return min_size(sender->congestion.window, (size_t)sender->share + sender->pipe);
+}
+
+static struct plan make_plan(const struct sender *sender, uint64_t start, size_t size)
+{
+    uint32_t mark = sender->mark + TRAIN_COST;
+    size_t between_answers =
+        min_size(window_of(sender),
+                 max_size(sender->share, ANSWERS_PER_WINDOW * (size_t)SAFE_BURST)) /
+        ANSWERS_PER_WINDOW;
+    return (struct plan){
+        .start = start,
+        .size = size,
+        .mark = mark,
+        .urgent = start != sender->sent || start + size == sender->limit ||
+                  (uint32_t)(mark + size - sender->urged) >= between_answers,
+    };
+}
+
 bool sender_plan(struct sender *sender, struct blocks *blocks, uint64_t end, size_t most,
                  struct plan *plan)
 {
     struct range bytes = next_bytes(sender, blocks, end);
     size_t size = min_size(bytes.end - bytes.start, most);
-    size_t window = min_size(sender->congestion.window, (size_t)sender->share + sender->pipe);
-    size_t in_flight = sender->mark - sender->echo;
+    size_t window = window_of(sender), in_flight = sender->mark - sender->echo;
     size_t room = wire_align_down(window - min_size(in_flight, window));
     /* A train costs much the same whatever its size, so wait for room for a good one. */
     if (!size || !room || room < min_size(size, window / 2))
         return false;
-    size = min_size(size, room);
-    uint32_t mark = sender->mark + TRAIN_COST;
-    size_t between_answers = min_size(window / ANSWERS_PER_WINDOW,
-                                      max_size(sender->share / ANSWERS_PER_WINDOW, SAFE_BURST));
-    *plan = (struct plan){
-        .start = bytes.start,
-        .size = size,
-        .mark = mark,
-        .urgent = bytes.start != sender->sent || bytes.start + size == sender->limit ||
-                  (uint32_t)(mark + size - sender->urged) >= between_answers,
-    };
+    *plan = make_plan(sender, bytes.start, min_size(size, room));
+    return true;
+}
+
+bool sender_plan_whole(const struct sender *sender, size_t size, struct plan *plan)
+{
+    if (!list_empty(&sender->lost) || seq_before(sender->limit, sender->sent + size) ||
+        sender->mark - sender->echo + size > window_of(sender))
+        return false;
+    *plan = make_plan(sender, sender->sent, size);
     return true;
 }
 

@@ -66,6 +66,8 @@ size_t sender_packet_size(const struct sender *sender, size_t most, nsec_t now);
 /* Chooses up to `most` bytes of a stream that is queued up to end; false if none may go. */
 bool sender_plan(struct sender *sender, struct blocks *blocks, uint64_t end, size_t most,
                  struct plan *plan);
+/* Likewise for exactly size new bytes; false unless all may go, and none are lost. */
+bool sender_plan_whole(const struct sender *sender, size_t size, struct plan *plan);
 /* A small packet, perhaps empty, whose answer shows what has been lost. */
 void sender_plan_probe(const struct sender *sender, struct plan *plan);
 

@@ -49,11 +49,12 @@ static uint8_t *add_record(struct sendq *queue, size_t frame_size, size_t own_si
     return record;
 }
 
-void sendq_commit(struct sendq *queue, size_t size)
+const void *sendq_commit(struct sendq *queue, size_t size)
 {
     uint8_t *record = add_record(queue, size, wire_record_size(size));
     if (size % WIRE_ALIGN)
         memset(record + WIRE_ALIGN + size, 0, WIRE_ALIGN - size % WIRE_ALIGN);
+    return record;
 }
 
 void sendq_commit_loan(struct sendq *queue, size_t head_size, const void *data, size_t size,

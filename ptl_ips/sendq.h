@@ -15,7 +15,8 @@ struct sendq {
 
 /* Room for a frame of up to size bytes, or NULL if out of memory. */
 void *sendq_reserve(struct sendq *queue, struct blocks *blocks, size_t size);
-void sendq_commit(struct sendq *queue, size_t size);
+/* Returns where its record starts. */
+const void *sendq_commit(struct sendq *queue, size_t size);
 /* Commits a frame that goes on in borrowed bytes, after a head of head_size. */
 void sendq_commit_loan(struct sendq *queue, size_t head_size, const void *data, size_t size,
                        struct ptl_op *op);

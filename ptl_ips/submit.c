@@ -19,7 +19,7 @@ void burst_init(struct burst *burst)
 
 /* An application that goes off to compute after a burst leaves its tail to the helper thread, which
  * is slow to come. So it gets more prompt frames, until it polls after its bursts again. */
-void burst_end(struct ips *ips)
+OUTLINE void burst_end(struct ips *ips)
 {
     struct burst *burst = &ips->burst;
     bool was_away = ips->now - burst->last_frame > LONGEST_HOLD;
@@ -32,29 +32,38 @@ void burst_end(struct ips *ips)
     output_all(ips);
 }
 
-static void submit(struct ips *ips, struct flow *flow, bool may_wait)
+/* Returns whether the frame is one of those that leave at once. */
+static bool join_burst(struct ips *ips, struct flow *flow)
 {
     struct burst *burst = &ips->burst;
     /* Time spent copying a large frame is no pause, so allow for it at 1 GB/s. */
     nsec_t copying = earlier(flow->sendq.end - flow->sender.sent, WIRE_MAX_RECORD);
-    if (ips_read_clock(ips) - burst->last_frame > BURST_GAP + copying && !ips->upcalls)
+    bool paused = ips_read_clock(ips) - burst->last_frame > BURST_GAP + copying;
+    if (paused && burst->frames && !ips->upcalls)
         burst_end(ips);
+    burst->frames++;
     if (flow->burst_number != burst->number) {
         flow->burst_number = burst->number;
         flow->burst_frames = 0;
     }
     burst->was_long |= ++flow->burst_frames >= burst->prompt;
-    if (!may_wait || flow->burst_frames <= burst->prompt) {
-        output_flow(ips, flow, false);
-    } else {
-        enlist(&ips->sending, &flow->sending_link);
-        burst->held_since = earlier(burst->held_since, ips->now);
-        if (ips->now - burst->held_since > LONGEST_HOLD)
-            output_all(ips);
-        else if (flow->sendq.end - flow->sender.sent >= ips->link->max_train / 2)
-            output_flow(ips, flow, true);
-    }
-    burst->last_frame = ips->cadence.last_traffic = ips->now;
+    return flow->burst_frames <= burst->prompt;
+}
+
+static void hold(struct ips *ips, struct flow *flow)
+{
+    struct burst *burst = &ips->burst;
+    enlist(&ips->sending, &flow->sending_link);
+    burst->held_since = earlier(burst->held_since, ips->now);
+    if (ips->now - burst->held_since > LONGEST_HOLD)
+        output_all(ips);
+    else if (flow->sendq.end - flow->sender.sent >= ips->link->max_train / 2)
+        output_flow(ips, flow, true);
+}
+
+static void end_frame(struct ips *ips)
+{
+    ips->burst.last_frame = ips->cadence.last_traffic = ips->now;
     ips->cadence.stride = 0;
     ptl_need_tending(&ips->ptl);
 }
@@ -66,7 +75,7 @@ static struct flow *flow_with_room(struct ips *ips, struct conn *conn)
     return flow && flow->sendq.end - flow->sender.sent < MOST_UNSENT ? flow : NULL;
 }
 
-void *ips_reserve(struct ptl_link *link, size_t *size)
+FLATTEN void *ips_reserve(struct ptl_link *link, size_t *size)
 {
     struct ips *ips = ips_of(link->ptl);
     struct flow *flow = flow_with_room(ips, conn_of(link));
@@ -74,11 +83,18 @@ void *ips_reserve(struct ptl_link *link, size_t *size)
     return flow ? sendq_reserve(&flow->sendq, &ips->blocks, *size) : NULL;
 }
 
-void ips_commit(struct ptl_link *link, size_t size)
+FLATTEN void ips_commit(struct ptl_link *link, size_t size)
 {
+    struct ips *ips = ips_of(link->ptl);
     struct flow *flow = conn_of(link)->flow;
-    sendq_commit(&flow->sendq, size);
-    submit(ips_of(link->ptl), flow, true);
+    const void *record = sendq_commit(&flow->sendq, size);
+    if (!join_burst(ips, flow))
+        hold(ips, flow);
+    else if (!output_alone(ips, flow, record, wire_record_size(size)))
+        output_flow(ips, flow, false);
+    else if (ips->burst.frames > 1)
+        ips_read_clock(ips); /* Sending is no pause either. Most first frames have no second. */
+    end_frame(ips);
 }
 
 size_t ips_lend(struct ptl_link *link, const void *head, size_t head_size, const void *data,
@@ -95,7 +111,9 @@ size_t ips_lend(struct ptl_link *link, const void *head, size_t head_size, const
     /* The lender waits for the acknowledgement of its last bytes. */
     if (taken == size)
         flow->urge_at = flow->sendq.end;
-    submit(ips, flow, false);
+    join_burst(ips, flow);
+    output_flow(ips, flow, false);
+    end_frame(ips);
     return taken;
 }
 

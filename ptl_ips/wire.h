@@ -38,9 +38,10 @@ enum wire_type {
     WIRE_CONFIRM,
     WIRE_REFUSE,
     WIRE_NOTE,
-    /* Between verbs links, which keep these from the protocol. */
+    /* Verbs links keep these two to themselves. */
     WIRE_WHO,
     WIRE_HERE,
+    WIRE_UNHEARD,
 };
 
 /* These share a byte with the type. */
@@ -58,7 +59,7 @@ struct wire_prefix {
     uint16_t length; /* Of the whole packet. */
 };
 
-/* Starts DATA, ACK, BYE, RESET and NOTE. */
+/* Starts DATA, ACK, BYE, RESET, NOTE and UNHEARD. */
 struct wire_header {
     struct wire_prefix prefix;
     uint16_t window; /* KiB beyond ack that the receiver has memory for. */

@@ -116,8 +116,8 @@ static COLD enum departure send_slowly(struct route *route, uint32_t qpn, const 
     return DEPARTED;
 }
 
-enum departure datagrams_send(struct datalink *link, const struct path *to,
-                              const struct train *train)
+FLATTEN enum departure datagrams_send(struct datalink *link, const struct path *to,
+                                      const struct train *train)
 {
     struct verbs *verbs = verbs_of(link);
     const struct verbs_path *path = inside(to);
@@ -228,7 +228,7 @@ static COLD void take_bounce(struct verbs *verbs, struct arrival *arrival)
 }
 
 /* Rails take turns, a batch at a time. */
-bool datagrams_receive(struct datalink *link, struct arrival *arrival)
+FLATTEN bool datagrams_receive(struct datalink *link, struct arrival *arrival)
 {
     struct verbs *verbs = verbs_of(link);
     if (unlikely(!list_empty(&verbs->bounces))) {

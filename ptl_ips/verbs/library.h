@@ -38,7 +38,7 @@
 
 /* As in ibv.create_qp(pd, &attr). Those that enter the kernel may be cancellation points. */
 extern struct ibv_library {
-#define X(name) __typeof__(ibv_##name) *name;
+#define X(name) __typeof__(ibv_##name) *(name);
     IBV_FUNCTIONS(X)
 #undef X
     __typeof__(_ibv_query_gid_ex) *query_gid_ex;

@@ -16,7 +16,7 @@
     X(bitmap_intersects)
 
 static struct {
-#define X(name) __typeof__(hwloc_##name) *name;
+#define X(name) __typeof__(hwloc_##name) *(name);
     HWLOC_FUNCTIONS(X)
 #undef X
 } hwloc;

@@ -1,6 +1,7 @@
 #include "ptl_ips/verbs/queue.h"
 
 #include "base/cancel.h"
+#include "ptl_ips/wire.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,11 +9,11 @@
 
 enum {
     Q_KEY = 0x534b5541, /* "SKUA". A key with the top bit set would need privilege. */
+    MELLANOX = 0x02c9,
     MOST_RECEIVES = 1024,
     LEAST_RECEIVES = 8,
     LEAST_SENDS = 4,
     MOST_INLINE = 256,
-    INLINE_PARTS = 2, /* A header, and what follows it. */
     RECEIVES_PER_POST = 64,
 };
 
@@ -46,46 +47,56 @@ void queue_reap(struct queue *queue)
     }
 }
 
-/* Points a request at one packet's parts, or at a copy. Returns the part that follows them. */
-static const struct iovec *load(struct queue *queue, struct ibv_send_wr *request,
-                                const struct iovec *part, size_t size)
+static void address(struct queue *queue, struct ibv_send_wr *request, struct ibv_ah *to,
+                    uint32_t qpn)
 {
-    size_t count = 0;
-    for (size_t sum = 0; sum < size;)
-        sum += part[count++].iov_len;
-    if (size <= queue->max_inline) {
-        request->send_flags = IBV_SEND_INLINE;
-        queue->counters[INLINE_SENDS]++;
+    request->wr_id = queue->posted++;
+    request->wr.ud.ah = to;
+    request->wr.ud.remote_qpn = qpn;
+}
+
+static void load_inline(struct queue *queue, struct ibv_send_wr *request,
+                        const struct train *packet)
+{
+    for (size_t i = 0; i < INLINE_PARTS && i < packet->part_count; i++) {
+        request->sg_list[i].addr = (uintptr_t)packet->parts[i].iov_base;
+        request->sg_list[i].length = (uint32_t)packet->parts[i].iov_len;
     }
-    if (size <= queue->max_inline && count <= queue->max_parts) {
-        for (size_t i = 0; i < count; i++)
-            request->sg_list[i] =
-                (struct ibv_sge){ (uintptr_t)part[i].iov_base, (uint32_t)part[i].iov_len, 0 };
-        request->num_sge = (int)count;
-        return part + count;
-    }
+    request->num_sge = (int)packet->part_count;
+    request->send_flags = IBV_SEND_INLINE;
+    queue->counters[INLINE_SENDS]++;
+}
+
+/* Returns the part that follows the packet. */
+static const struct iovec *load_copy(struct queue *queue, struct ibv_send_wr *request,
+                                     const struct iovec *part, size_t size)
+{
     uint8_t *copy = slot(queue, request->wr_id & (queue->send_depth - 1));
     request->sg_list[0] = (struct ibv_sge){ (uintptr_t)copy, (uint32_t)size, queue->buffers->lkey };
     request->num_sge = 1;
-    for (; count--; copy += part++->iov_len)
+    request->send_flags = size <= queue->max_inline ? IBV_SEND_INLINE : 0;
+    queue->counters[INLINE_SENDS] += size <= queue->max_inline;
+    for (const uint8_t *end = copy + size; copy < end; copy += part++->iov_len)
         memcpy(copy, part->iov_base, part->iov_len);
     return part;
 }
 
 /* Some devices take work through a system call, which is a cancellation point. */
-static void post(struct queue *queue, struct ibv_send_wr *first, struct ibv_send_wr *last)
+static enum departure post(struct queue *queue, struct ibv_send_wr *last)
 {
     last->next = NULL;
-    queue->posted = last->wr_id + 1;
     if (queue->posted - queue->signalled >= queue->send_depth / 4) {
         last->send_flags |= IBV_SEND_SIGNALED;
         queue->signalled = queue->posted;
     }
     struct ibv_send_wr *refused;
-    int cancel = cancel_off();
-    queue->broken = ibv_post_send(queue->qp, first, &refused) != 0;
-    cancel_restore(cancel);
+    bool may_enter_kernel = queue->rail->limits.vendor_id != MELLANOX;
+    int cancel = may_enter_kernel ? cancel_off() : 0;
+    queue->broken = ibv_post_send(queue->qp, queue->sends, &refused) != 0;
+    if (may_enter_kernel)
+        cancel_restore(cancel);
     queue->counters[DOORBELLS]++;
+    return DEPARTED;
 }
 
 static bool has_room(const struct queue *queue, size_t count)
@@ -93,33 +104,39 @@ static bool has_room(const struct queue *queue, size_t count)
     return queue->posted + count - queue->finished <= queue->send_depth;
 }
 
-enum departure queue_send(struct queue *queue, struct ibv_ah *to, uint32_t qpn,
-                          const struct train *train)
+static OUTLINE enum departure send_copies(struct queue *queue, struct ibv_ah *to, uint32_t qpn,
+                                          const struct train *train)
 {
     /* Up to a quarter of the queue never reports, so the rest of a longer train is lost. */
     size_t left = train->size, count = 1;
     if (left > train->packet_size)
         count = min_size((left - 1) / train->packet_size + 1, queue->send_depth * 3 / 4);
-    if (unlikely(!has_room(queue, count)))
+    if (!has_room(queue, count))
         queue_reap(queue);
-    if (unlikely(queue->broken || !has_room(queue, count)))
+    if (queue->broken || !has_room(queue, count))
         return queue->broken ? DEPARTED : LINK_BUSY;
 
-    struct ibv_send_wr requests[TRAIN_MAX_PACKETS];
-    struct ibv_sge parts[TRAIN_MAX_PACKETS][INLINE_PARTS];
     const struct iovec *part = train->parts;
-    for (size_t i = 0; i < count; i++) {
+    for (struct ibv_send_wr *request = queue->sends; request < queue->sends + count; request++) {
         size_t size = min_size(left, train->packet_size);
-        requests[i] = (struct ibv_send_wr){ .wr_id = queue->posted + i,
-                                            .next = &requests[i + 1],
-                                            .sg_list = parts[i],
-                                            .opcode = IBV_WR_SEND,
-                                            .wr.ud = { to, qpn, Q_KEY } };
-        part = load(queue, &requests[i], part, size);
+        address(queue, request, to, qpn);
+        part = load_copy(queue, request, part, size);
+        request->next = request + 1;
         left -= size;
     }
-    post(queue, requests, &requests[count - 1]);
-    return DEPARTED;
+    return post(queue, &queue->sends[count - 1]);
+}
+
+enum departure queue_send(struct queue *queue, struct ibv_ah *to, uint32_t qpn,
+                          const struct train *train)
+{
+    if (train->size > queue->max_inline || train->part_count > queue->max_parts || queue->broken ||
+        !has_room(queue, 1))
+        return send_copies(queue, to, qpn, train);
+    static_assert((size_t)MOST_INLINE <= WIRE_MIN_PACKET, "such a train is one packet");
+    address(queue, queue->sends, to, qpn);
+    load_inline(queue, queue->sends, train);
+    return post(queue, queue->sends);
 }
 
 /* ---- Receiving ---- */
@@ -226,6 +243,10 @@ static bool make_buffers(struct queue *queue)
                                           (uint32_t)(GRH_SIZE + queue->mtu), queue->buffers->lkey };
         receive->request = (struct ibv_recv_wr){ i, NULL, &receive->part, 1 };
     }
+    for (size_t i = 0; i < TRAIN_MAX_PACKETS; i++)
+        queue->sends[i] = (struct ibv_send_wr){ .sg_list = queue->send_parts[i],
+                                                .opcode = IBV_WR_SEND,
+                                                .wr.ud.remote_qkey = Q_KEY };
     return true;
 }
 

@@ -7,6 +7,7 @@
 
 enum {
     QUEUE_BATCH = 16,
+    INLINE_PARTS = 2, /* A header, and what follows it. */
     GRH_SIZE = sizeof(struct ibv_grh),
 };
 
@@ -29,6 +30,8 @@ struct queue {
     struct receive *receives;
     struct ibv_recv_wr *spent; /* A chain of those to post again. */
     unsigned spent_count;
+    struct ibv_send_wr sends[TRAIN_MAX_PACKETS];
+    struct ibv_sge send_parts[TRAIN_MAX_PACKETS][INLINE_PARTS];
     uint64_t counters[QUEUE_COUNTERS];
 };
 

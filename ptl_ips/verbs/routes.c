@@ -84,18 +84,21 @@ static COLD void drop_oldest(struct verbs *verbs)
     cancel_restore(cancel);
 }
 
+static OUTLINE uint64_t key_of_gid(size_t rail, const void *gid)
+{
+    return XXH3_64bits_withSeed(gid, sizeof(union ibv_gid), rail);
+}
+
 static uint64_t key_of(const struct verbs *verbs, size_t rail, uint32_t host, const void *gid,
                        uint8_t path_bits)
 {
     if (verbs->kind == HOST_IPV6)
-        return XXH3_64bits_withSeed(gid, sizeof(union ibv_gid), rail);
+        return key_of_gid(rail, gid);
     return (uint64_t)rail << 40 | (uint64_t)path_bits << 32 | host;
 }
 
-static struct route *find(struct verbs *verbs, uint64_t key)
+static OUTLINE struct route *look_up(struct verbs *verbs, uint64_t key)
 {
-    if (likely(verbs->last_route && verbs->last_route->node.key == key))
-        return verbs->last_route;
     struct lookup_node *node = lookup_find(&verbs->route_table, key);
     if (!node)
         return NULL;
@@ -103,6 +106,12 @@ static struct route *find(struct verbs *verbs, uint64_t key)
     list_remove(&route->link);
     list_append(&verbs->routes, &route->link);
     return verbs->last_route = route;
+}
+
+static struct route *find(struct verbs *verbs, uint64_t key)
+{
+    bool is_last = verbs->last_route && verbs->last_route->node.key == key;
+    return likely(is_last) ? verbs->last_route : look_up(verbs, key);
 }
 
 static OUTLINE struct route *add(struct verbs *verbs, uint64_t key, const struct route *wanted)
@@ -136,14 +145,20 @@ struct route *route_to(struct verbs *verbs, size_t rail, const struct port_addre
     return route;
 }
 
+static COLD struct route *add_for_path(struct verbs *verbs, uint64_t key,
+                                       const struct verbs_path *path)
+{
+    return add(verbs, key,
+               &(struct route){ .rail = path->rail, .host = path->host, .gid = port_of(path).gid });
+}
+
 struct route *route_of(struct verbs *verbs, const struct verbs_path *path)
 {
     uint64_t key = key_of(verbs, path->rail, path->host, path->gid, 0);
     struct route *route = find(verbs, key);
     if (likely(route))
         return route;
-    return add(verbs, key,
-               &(struct route){ .rail = path->rail, .host = path->host, .gid = port_of(path).gid });
+    return add_for_path(verbs, key, path);
 }
 
 /* ---- Finding the way ---- */

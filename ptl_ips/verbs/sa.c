@@ -19,7 +19,7 @@
     X(last_error)
 
 static struct {
-#define X(name) __typeof__(skua_subnet_##name) *name;
+#define X(name) __typeof__(skua_subnet_##name) *(name);
     SUBNET_FUNCTIONS(X)
 #undef X
 } client;

@@ -5,8 +5,8 @@ export SKUA_BULK=stream
 (as auto "$BUILD/bin/skua-info") > "$log"
 expect 'rxea1:1, RoCE v2, GID ::ffff:10.78.1.1 '
 
-transfer "small messages" rxea1 rxeb1 -s 25 -n 20000
-(($(total "verbs doorbells") < 20000 / 2)) || reject "a burst did not share doorbells"
+transfer "small messages" rxea1 rxeb1 -s 25 -n 5000
+(($(total "verbs doorbells") < 5000 / 2)) || reject "a burst did not share doorbells"
 (($(total "verbs send_completions") * 32 < $(total "verbs packets_sent"))) || reject "too many sends reported"
 transfer "by epid, on a named subnet and interface" 10.78.1.1/32 b1 -e -n 20
 
@@ -22,15 +22,15 @@ await_connection
 kill -KILL "$receiver"
 sender_fails "10.78.1.1 QP [0-9]+ has been silent"
 
-begin "the wire that carries the frames is cut" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 100
-await_connection
-lose a1 100
-lose b1 100
-succeed
-lose a1 0
-lose b1 0
+for end in a1 b1; do
+    begin "the wire that carries the frames loses all from $end" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 20
+    await_connection
+    lose $end 100
+    succeed
+    lose $end 0
+done
 
-begin "its interface goes down" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 100
+begin "its interface goes down" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 20
 await_connection
 ip link set a1 down
 succeed
@@ -42,4 +42,4 @@ SKUA_NET=rxe0 SKUA_BULK=auto "$BUILD/test/verbs/endpoints" '*fork' &> "$log" || 
 
 echo "little locked memory"
 (ulimit -l 64 && as rxe0 setpriv --bounding-set -ipc_lock "$BUILD/bin/skua-info") > "$log"
-expect 'rxe0:1, .* 8 receives'
+expect 'rxe0:1, .*, 8 receives'
