@@ -18,6 +18,8 @@ static bool is_set(void *flag)
 TEST(poll_says_whether_anything_happened, ANY)
 {
     struct pair pair = pair_open();
+    /* An acknowledgement is something too. */
+    POLL_UNTIL(!skua_ep_flush(pair.a->ep, 0) && !skua_ep_flush(pair.b->ep, 0) && !poll_all());
     struct op *recv = post_recv(pair.b, any_tag(NULL), 8);
     for (int i = 0; i < 10; i++)
         assert_int_equal(poll_all(), 0);
