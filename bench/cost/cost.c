@@ -159,6 +159,8 @@ static void all_to_all(skua_job *job, size_t length, const char *name)
     char *buffers = calloc((size_t)size, length);
     if (!reqs || !buffers)
         err(1, "cannot allocate buffers");
+    /* Fresh pages would be timed as they are touched. */
+    explicit_bzero(buffers, (size_t)size * length);
     memset(buffers, mark(rank), length);
     check(skua_job_barrier(job));
     nsec_t before = cpu_time();
