@@ -226,7 +226,7 @@ static void sleep_for_room_without_membarrier(void)
 {
     add_sender(0, FEW_SLOTS + 1, sizeof(uint64_t), false);
     senders->sleeps = true;
-    weakening("fence", FENCE, NULL, 0, memory_order_relaxed);
+    weakening("fence", THREAD_FENCE, NULL, 0, memory_order_relaxed);
     WEAKENING("starved-store", STORE, lanes->starved, memory_order_release);
 }
 

@@ -289,7 +289,7 @@ static void fence_now(memory_order order)
 
 void thread_fence(memory_order order, const void *code)
 {
-    if (order != memory_order_relaxed && reach_fence(FENCE, code))
+    if (order != memory_order_relaxed && reach_fence(THREAD_FENCE, code))
         fence_now(order);
 }
 

@@ -31,7 +31,7 @@ typedef void routine(void *arg);
 /* A heavy fence reaches the thread only if it is enrolled. */
 void spawn(routine *run, void *arg, bool enrolled);
 
-enum access { LOAD, STORE, UPDATE, FENCE, LIGHT_FENCE, HEAVY_FENCE };
+enum access { LOAD, STORE, UPDATE, THREAD_FENCE, LIGHT_FENCE, HEAVY_FENCE };
 
 /* Names a fault that the search must find: such accesses have only this order. A fence has no
  * memory, and is left out. */
