@@ -63,10 +63,10 @@ INLINE skua_epaddr *peer_of(int pe)
 }
 
 /* One step of a blocking call. MPI needs its turn too. */
-INLINE void job_poll(unsigned polls)
+INLINE void job_poll(unsigned steps)
 {
-    enum { POLLS_PER_OPAL_PROGRESS = 32 };
-    if (unlikely(polls % POLLS_PER_OPAL_PROGRESS == 0))
+    enum { STEPS_PER_OPAL_PROGRESS = 64 };
+    if (unlikely(steps % STEPS_PER_OPAL_PROGRESS == 0))
         opal_progress();
     else
         skua_poll(job.ep);

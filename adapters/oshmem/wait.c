@@ -2,7 +2,7 @@
 #include "adapters/oshmem/oshmem.h"
 #include <oshmem/mca/spml/base/base.h>
 
-enum { HEAP_LOOKS = 8 };
+enum { HEAP_LOOKS_PER_POLL = 8 };
 
 static bool look(void *address, int comparison, void *value, int type)
 {
@@ -20,11 +20,12 @@ static bool look(void *address, int comparison, void *value, int type)
  * time to yield. Polling at every look would put that system call into every few waits. */
 int value_wait(void *address, int comparison, void *value, int type)
 {
-    unsigned looks_per_poll = (uintptr_t)address - job.heap_base < job.heap_size ? HEAP_LOOKS : 0;
-    for (unsigned polls = 1; !look(address, comparison, value, type); polls++) {
-        job_poll(polls);
-        for (unsigned i = 0; i < looks_per_poll && !look(address, comparison, value, type); i++)
+    bool on_heap = (uintptr_t)address - job.heap_base < job.heap_size;
+    for (unsigned looks = 1; !look(address, comparison, value, type); looks++) {
+        if (on_heap && looks % HEAP_LOOKS_PER_POLL)
             cpu_relax();
+        else
+            job_poll(looks);
     }
     return OSHMEM_SUCCESS;
 }
