@@ -32,14 +32,14 @@ static struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t len
 
 static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t length, size_t size)
 {
-    skua_message *message = unexpected_add(&peer->ep->unexpected, peer, tag, size);
+    skua_message *message =
+        unexpected_add(&peer->ep->unexpected, peer, tag, label_heard(peer), size);
     if (unlikely(!message)) {
         explain("no memory for a message that has no receive yet");
         peer_condemn(peer, SKUA_ERR_MEMORY);
         return NULL;
     }
     message->length = length;
-    message->label = label_heard(peer);
     count_message(peer, UNEXPECTED, length);
     helper_count_held(&peer->ep->helper, size);
     if (unlikely(!message_is_small(message)))
@@ -58,7 +58,7 @@ static void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes, size_
 {
     skua_message *message = keep_unexpected(peer, tag, length, length);
     if (likely(message)) {
-        copy_bytes(message->bytes, bytes, length);
+        copy_bytes(message_bytes(message), bytes, length);
         message->arrived = (uint32_t)length;
     }
 }
@@ -120,7 +120,7 @@ static void finish_request(skua_epaddr *peer, const struct inbound *inbound, sku
 static void store_in_message(const struct inbound *inbound, const void *bytes, size_t size)
 {
     skua_message *message = inbound->target;
-    copy_bytes(message->bytes + inbound->offset, bytes, size);
+    copy_bytes(message_bytes(message) + inbound->offset, bytes, size);
     message->arrived += (uint32_t)size;
 }
 
@@ -197,7 +197,7 @@ void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame)
             return;
         message->send_id = offer.first.send_id;
         message->kind = keyed ? MESSAGE_KEYED_OFFER : MESSAGE_OFFER;
-        memcpy(message->bytes, &offer.key, sizeof offer.key);
+        memcpy(message_bytes(message), &offer.key, sizeof offer.key);
     }
 }
 
@@ -212,7 +212,7 @@ static bool is_arriving(const skua_message *message)
 static void receive_eager(skua_message *message, struct request *request)
 {
     skua_epaddr *peer = message->key.source;
-    copy_to_user(&request->into, 0, message->bytes, message->arrived);
+    copy_to_user(&request->into, 0, message_bytes(message), message->arrived);
     if (is_arriving(message)) {
         peer->inbound.ops = &into_request;
         peer->inbound.target = request;
@@ -226,9 +226,9 @@ OUTLINE FLATTEN void mq_receive_message(skua_ep *ep, skua_message *message, stru
 {
     status_set(&request->status, message->key.source, message->key.tag, message->length,
                request->into.capacity);
-    request->label = message->label;
+    request->label = message_label(message);
     request_set_state(request, REQUEST_MOVING);
-    const struct ptl_key *key = (const struct ptl_key *)message->bytes;
+    const struct ptl_key *key = (const struct ptl_key *)message_bytes(message);
     switch ((enum message_kind)message->kind) {
     case MESSAGE_EAGER:
         receive_eager(message, request);
@@ -342,7 +342,7 @@ skua_err skua_mq_peek(skua_ep *ep, const skua_match *match, skua_status *status,
     if (message && status)
         status_set(status, message->key.source, message->key.tag, message->length, message->length);
     if (message && label)
-        *label = message->label;
+        *label = message_label(message);
     if (message && claimed) {
         unexpected_remove(&ep->unexpected, message);
         list_append(&ep->claimed, &message->link);

@@ -57,15 +57,19 @@ static OUTLINE bool index_message(struct unexpected_queue *queue, skua_message *
 }
 
 skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source, skua_tag tag,
-                             size_t size)
+                             uint64_t label, size_t size)
 {
-    size += sizeof(skua_message);
+    size += sizeof(skua_message) + (label ? sizeof label : 0);
     size_t size_class = min_size((size - 1) / MESSAGE_CLASS_STEP, MESSAGE_CLASSES);
     skua_message *message =
         size_class < MESSAGE_CLASSES ? pool_get(&queue->messages[size_class]) : malloc(size);
     if (!message)
         return NULL;
-    *message = (skua_message){ .key = { source, tag }, .size_class = (uint8_t)size_class };
+    *message = (skua_message){ .key = { source, tag },
+                               .size_class = (uint8_t)size_class,
+                               .labelled = label };
+    if (label)
+        message->tail[0] = label;
     list_append(&queue->line, &message->link);
     if (queue->indexes)
         index_message(queue, message);

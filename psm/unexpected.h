@@ -21,15 +21,15 @@ struct skua_message {
     struct alias *aliases; /* One for each index, in the order of the indexes. */
     size_t length;
     uint64_t send_id;
-    uint64_t label;
     uint32_t arrived; /* Of an eager payload. */
     uint8_t kind;
     uint8_t error; /* Of an orphan. */
     uint8_t size_class;
-    _Alignas(8) unsigned char bytes[];
+    bool labelled;
+    uint64_t tail[]; /* The label, unless it is 0, and then the bytes. */
 };
 
-enum { MESSAGE_CLASS_STEP = 32, MESSAGE_CLASSES = 16 };
+enum { MESSAGE_CLASS_STEP = 16, MESSAGE_CLASSES = 32 };
 
 struct unexpected_queue {
     struct list line;
@@ -44,12 +44,22 @@ void unexpected_fini(struct unexpected_queue *queue);
 
 /* Appends a message with room for size bytes, or returns NULL if out of memory. */
 skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source, skua_tag tag,
-                             size_t size);
+                             uint64_t label, size_t size);
 /* The oldest message that matches, or NULL. */
 skua_message *unexpected_find(struct unexpected_queue *queue, const skua_match *match);
 void unexpected_remove(struct unexpected_queue *queue, skua_message *message);
 /* For a message that has been removed. */
 void unexpected_free(struct unexpected_queue *queue, skua_message *message);
+
+static inline unsigned char *message_bytes(skua_message *message)
+{
+    return (unsigned char *)(message->tail + message->labelled);
+}
+
+static inline uint64_t message_label(const skua_message *message)
+{
+    return message->labelled ? message->tail[0] : 0;
+}
 
 /* Whether it came from a pool, as every offer does. */
 static inline bool message_is_small(const skua_message *message)
