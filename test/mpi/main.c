@@ -57,14 +57,20 @@ void consume(void *bytes, size_t size, int stamp)
     free(bytes);
 }
 
-void assert_status(const MPI_Status *status, int source, int tag, int bytes)
+void assert_envelope(const MPI_Status *status, int source, int tag, int bytes)
 {
-    int count, cancelled;
+    int count;
     MPI_Get_count(status, MPI_BYTE, &count);
-    MPI_Test_cancelled(status, &cancelled);
     assert_int_equal(status->MPI_SOURCE, source);
     assert_int_equal(status->MPI_TAG, tag);
     assert_int_equal(count, bytes);
+}
+
+void assert_status(const MPI_Status *status, int source, int tag, int bytes)
+{
+    int cancelled;
+    assert_envelope(status, source, tag, bytes);
+    MPI_Test_cancelled(status, &cancelled);
     assert_false(cancelled);
 }
 

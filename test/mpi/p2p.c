@@ -252,10 +252,10 @@ TEST(p2p, probes_describe_without_taking)
         while (i % 2 && !found)
             MPI_Iprobe(previous, MPI_ANY_TAG, comm, &found, MPI_STATUS_IGNORE);
         MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);
-        assert_status(&status, previous, i, hop.size);
+        assert_envelope(&status, previous, i, hop.size);
         MPI_Iprobe(previous, i, comm, &found, &status);
         assert_true(found);
-        assert_status(&status, previous, i, hop.size);
+        assert_envelope(&status, previous, i, hop.size);
         MPI_Iprobe(previous, SIZES, comm, &found, &status);
         assert_false(found);
         hop_irecv(&hop, previous, i);
@@ -272,10 +272,10 @@ TEST(p2p, matched_probes_take_their_message)
         hop_isend(&first, MPI_Issend);
         hop_isend(&second, MPI_Isend);
         MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &messages[0], &status);
-        assert_status(&status, previous, 1, sizes[i]);
+        assert_envelope(&status, previous, 1, sizes[i]);
         for (int found = 0; !found;)
             MPI_Improbe(previous, MPI_ANY_TAG, comm, &found, &messages[1], &status);
-        assert_status(&status, previous, 2, sizes[i]);
+        assert_envelope(&status, previous, 2, sizes[i]);
 
         MPI_Imrecv(second.in, sizes[i], MPI_BYTE, &messages[1], &second.recv);
         MPI_Mrecv(first.in, sizes[i], MPI_BYTE, &messages[0], &status);

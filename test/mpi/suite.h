@@ -37,6 +37,8 @@ void *stamped(size_t size, int stamp);
 /* Checks the pattern and frees the buffer. */
 void consume(void *bytes, size_t size, int stamp);
 
+/* For a probe, whose status need not say whether the message was cancelled. */
+void assert_envelope(const MPI_Status *status, int source, int tag, int bytes);
 void assert_status(const MPI_Status *status, int source, int tag, int bytes);
 void assert_class(int code, int class);
 

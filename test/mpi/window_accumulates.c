@@ -5,12 +5,12 @@
 
 enum { COUNT = 70, WIDEST = 32, BYTES = COUNT * WIDEST };
 
-static const MPI_Op integer_ops[] = { MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_BAND, MPI_BOR,
-                                      MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, NULL };
-static const MPI_Op real_ops[] = { MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, NULL };
-static const MPI_Op complex_ops[] = { MPI_SUM, MPI_PROD, NULL };
-static const MPI_Op logical_ops[] = { MPI_LAND, MPI_LOR, MPI_LXOR, NULL };
-static const MPI_Op pair_ops[] = { MPI_MINLOC, MPI_MAXLOC, NULL };
+static const MPI_Op integer_ops[] = { MPI_SUM,  MPI_PROD, MPI_MIN, MPI_MAX,  MPI_BAND,   MPI_BOR,
+                                      MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_OP_NULL };
+static const MPI_Op real_ops[] = { MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_OP_NULL };
+static const MPI_Op complex_ops[] = { MPI_SUM, MPI_PROD, MPI_OP_NULL };
+static const MPI_Op logical_ops[] = { MPI_LAND, MPI_LOR, MPI_LXOR, MPI_OP_NULL };
+static const MPI_Op pair_ops[] = { MPI_MINLOC, MPI_MAXLOC, MPI_OP_NULL };
 
 /* Small values of both signs, and zeros. In a byte their sums wrap around. */
 #define FILLER(name, type, ...)                \
@@ -103,7 +103,7 @@ WINDOW_TEST(accumulates, every_operation_agrees_with_a_local_reduction, BYTES + 
     MPI_Win_lock_all(0, arena->win);
     for (const struct element *element = elements; element < elements + COUNT_OF(elements);
          element++) {
-        for (const MPI_Op *op = element->ops; *op; op++)
+        for (const MPI_Op *op = element->ops; *op != MPI_OP_NULL; op++)
             check_op(arena, element, *op, 0);
         check_op(arena, element, element->ops[0], 1);
     }
