@@ -14,15 +14,11 @@ struct domain *ofi_domain_use(struct fid_domain *fid)
 
 /* ---- A shared context holds nothing: endpoints that only transmit share a skua_ep anyway ---- */
 
+/* It does not keep its domain open, because MPICH closes the domain first. */
 static int stx_close(struct fid *fid)
 {
     struct stx *stx = container_of(fid, struct stx, fid.fid);
-    struct domain *domain = stx->domain;
-    domain_enter(domain);
-    bool bound = stx->users;
-    domain->users -= !bound;
-    domain_leave(domain);
-    if (bound)
+    if (stx->users)
         return -FI_EBUSY;
     free(stx);
     return 0;
@@ -36,7 +32,7 @@ static int stx_open(struct fid_domain *domain, UNUSED struct fi_tx_attr *attr,
     if (!stx)
         return -FI_ENOMEM;
     *stx = (struct stx){ .fid.fid = { FI_CLASS_STX_CTX, context, &fid_ops },
-                         .domain = ofi_domain_use(domain) };
+                         .domain = container_of(domain, struct domain, fid) };
     *opened = &stx->fid;
     return 0;
 }
@@ -52,7 +48,7 @@ static int domain_close(struct fid *fid)
     if (used)
         return -FI_EBUSY;
     ofi_stop_thread(domain);
-    domain->fabric->users--;
+    ofi_fabric_release(domain->fabric);
     pool_fini(&domain->ops);
     lock_fini(&domain->lock);
     free(domain);

@@ -127,7 +127,7 @@ static int eq_close(struct fid *fid)
     list_each (link, &eq->events)
         free(container_of(link, struct event, link));
     close(eq->fd);
-    eq->fabric->users--;
+    ofi_fabric_release(eq->fabric);
     free(eq);
     return 0;
 }

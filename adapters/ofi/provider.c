@@ -50,12 +50,16 @@ const char *ofi_strerror(int prov_errno, char *buffer, size_t size)
     return text;
 }
 
+void ofi_fabric_release(struct fabric *fabric)
+{
+    if (--fabric->users == 0)
+        free(fabric);
+}
+
+/* It lingers while in use. MPICH would abort on -FI_EBUSY, in a program that has left a window. */
 static int fabric_close(struct fid *fid)
 {
-    struct fabric *fabric = container_of(fid, struct fabric, fid.fid);
-    if (fabric->users)
-        return -FI_EBUSY;
-    free(fabric);
+    ofi_fabric_release(container_of(fid, struct fabric, fid.fid));
     return 0;
 }
 
@@ -83,7 +87,8 @@ static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **opened, 
     if (!fabric)
         return -FI_ENOMEM;
     *fabric = (struct fabric){ .fid = { .fid = { FI_CLASS_FABRIC, context, &fabric_fid_ops },
-                                        .ops = &fabric_ops } };
+                                        .ops = &fabric_ops },
+                               .users = 1 };
     *opened = &fabric->fid;
     return 0;
 }

@@ -31,7 +31,7 @@ enum { INJECT_SIZE = SKUA_MQ_MAX_COPY, IOV_LIMIT = 4, QUEUE_DEPTH = 4096 };
 
 struct fabric {
     struct fid_fabric fid;
-    _Atomic size_t users;
+    _Atomic size_t users; /* With the application itself. */
 };
 
 struct domain {
@@ -132,8 +132,8 @@ struct endpoint {
 
 struct stx {
     struct fid_stx fid;
-    struct domain *domain;
-    size_t users;
+    const struct domain *domain;
+    _Atomic size_t users;
 };
 
 /* provider.c */
@@ -148,6 +148,7 @@ long ofi_no_such_call(void);
 /* The positive libfabric code for an error. */
 COLD int ofi_errno(skua_err err);
 const char *ofi_strerror(int prov_errno, char *buffer, size_t size);
+void ofi_fabric_release(struct fabric *fabric);
 bool ofi_is_our_fabric(const struct fid_fabric *fabric);
 
 /* info.c */

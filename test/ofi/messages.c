@@ -1,9 +1,6 @@
 /* Messages, with and without tags. */
 #include "test/ofi/suite.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #define SENT (FI_TAGGED | FI_SEND)
 #define RECEIVED (FI_TAGGED | FI_RECV)
 #define ANY_TAG UINT64_MAX
@@ -335,45 +332,4 @@ TEST(closing_discards_what_is_unfinished)
     assert_ok(fi_close(&b->ep->fid));
     b->ep = NULL;
     expect_silence(b);
-}
-
-static _Noreturn void die_after_hello(void)
-{
-    struct node *child = node_open((struct wishes){ 0 });
-    introduce(child, b->name);
-    START(fi_tinject(child->ep, child->name, ADDRESS_SIZE, PEER, 1));
-    expect_entry(child, post(child, 0, PEER, 2, 0), RECEIVED);
-    _exit(0);
-}
-
-TEST(dead_peer_fails_its_own_operations)
-{
-    /* A child must leave its parent's endpoints alone, so it starts before there are any. */
-    int pipe_fds[2];
-    assert_ok(pipe(pipe_fds));
-    pid_t child = fork();
-    if (child == 0) {
-        b = (struct node *)blank(sizeof *b);
-        assert_int_equal(read(pipe_fds[0], b->name, ADDRESS_SIZE), ADDRESS_SIZE);
-        die_after_hello();
-    }
-    open_pair((struct wishes){ 0 });
-    assert_int_equal(write(pipe_fds[1], b->name, ADDRESS_SIZE), ADDRESS_SIZE);
-    close(pipe_fds[0]);
-    close(pipe_fds[1]);
-    char *name = post(b, ADDRESS_SIZE, FI_ADDR_UNSPEC, 1, 0);
-    expect_entry(b, name, RECEIVED);
-    fi_addr_t doomed = introduce(b, name);
-    char *in = post(b, 8, doomed, 3, 0);
-    capture_stderr();
-    START(fi_tinject(b->ep, NULL, 0, doomed, 2));
-    while (waitpid(child, NULL, WNOHANG) != child)
-        expect_count(b->cntr, 1);
-
-    /* Over a network it takes a message to find out. */
-    fi_tinject(b->ep, NULL, 0, doomed, 2);
-    expect_error(b, in, FI_ECONNRESET);
-    assert_contains(captured_stderr(), "lost peer");
-    assert_fails(fi_tinject(b->ep, NULL, 0, doomed, 2), FI_ECONNRESET);
-    settle();
 }

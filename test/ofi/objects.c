@@ -112,8 +112,7 @@ TEST(bad_setting_is_explained)
 TEST(objects_in_use_do_not_close)
 {
     a = node_open((struct wishes){ 0 });
-    struct fid *in_use[] = { &a->cq->fid, &a->cntr->fid, &a->av->fid, &a->domain->fid,
-                             &a->fabric->fid };
+    struct fid *in_use[] = { &a->cq->fid, &a->cntr->fid, &a->av->fid, &a->domain->fid };
     for (size_t i = 0; i < COUNT_OF(in_use); i++)
         assert_fails(fi_close(in_use[i]), FI_EBUSY);
 }
