@@ -2,7 +2,7 @@
 
 BENCH_PACKAGES += $(if $(filter x86_64,$(shell uname -m)),libpsm2-dev)
 
-PSM_BENCH_INPUTS := $(call objects,$(MEASURE_SOURCES)) | $(basename $(LIBPSM1) $(LIBPSM2))
+PSM_BENCH_INPUTS := $(call objects,bench/pair.c $(MEASURE_SOURCES)) | $(basename $(LIBPSM1) $(LIBPSM2))
 PSM_BENCH_OBJECTS := $(call objects,bench/psm/psm.c $(BUILD)/obj/bench/psm/psm1.c)
 
 $(BUILD)/obj/bench/psm/psm1.c: bench/psm/psm.c adapters/psm/make-header

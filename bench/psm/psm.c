@@ -5,19 +5,11 @@
 #include <psm2.h>
 #include <psm2_am.h>
 #include <psm2_mq.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/compiler.h"
-#include "utils/bench/measure.h"
+#include "bench/pair.h"
 
 #define API 2
 
@@ -26,16 +18,7 @@ enum {
     SHUFFLE = 4943, /* Shares no factor with DEEP_QUEUE, and its multiples scatter. */
     TAG_DATA = DEEP_QUEUE,
     TAG_SIGNAL,
-    FIRST_ROW = 4,
 };
-
-/* How the ranks agree without the library. */
-static struct {
-    psm2_uuid_t key;
-    psm2_epid_t epids[2];
-    uint64_t values[2];
-    _Atomic unsigned arrivals;
-} * meeting;
 
 static int rank;
 static psm2_ep_t ep;
@@ -212,47 +195,6 @@ static const struct test tests[] = {
     { "match", match_out_of_order, FLOW_ONE_WAY, DEEP_QUEUE, .apart = true },
 };
 
-/* Every test leaves nothing under way, and a poll might run the next one's first handler. */
-static void progress(void)
-{
-}
-
-static uint64_t agree(uint64_t value)
-{
-    static unsigned round;
-    round++;
-    if (rank == 0)
-        meeting->values[round % 2] = value;
-    for (meeting->arrivals++; meeting->arrivals < 2 * round;)
-        cpu_relax();
-    return meeting->values[round % 2];
-}
-
-static size_t number(const char *text, size_t max)
-{
-    size_t value;
-    if (!parse_number(text, max, &value))
-        errx(EXIT_FAILURE, "'%s' is not a number up to %zu", text, max);
-    return value;
-}
-
-static void start_ranks(char **cpus)
-{
-    meeting =
-        mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t child = meeting == MAP_FAILED ? -1 : fork();
-    if (child < 0)
-        err(EXIT_FAILURE, "cannot start the second rank");
-    rank = child == 0;
-    if (rank == 1)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-    cpu_set_t cpu;
-    CPU_ZERO(&cpu);
-    CPU_SET(number(cpus[rank], CPU_SETSIZE - 1), &cpu);
-    if (sched_setaffinity(0, sizeof cpu, &cpu) != 0)
-        err(EXIT_FAILURE, "cannot bind to CPU %s", cpus[rank]);
-}
-
 /* Any error from here on ends the process. */
 static void connect_ranks(void)
 {
@@ -260,15 +202,16 @@ static void connect_ranks(void)
     psm2_error_register_handler(NULL, PSM2_ERRHANDLER_DEFAULT);
     if (psm2_init(&major, &minor) != PSM2_OK)
         errx(EXIT_FAILURE, "cannot initialise the library");
-    if (rank == 0)
-        psm2_uuid_generate(meeting->key);
-    agree(0);
-    psm2_ep_open(meeting->key, NULL, &ep, &meeting->epids[rank]);
+    psm2_uuid_t key, other_key;
+    psm2_uuid_generate(key);
+    pair_swap(memcpy(other_key, key, sizeof key), sizeof key);
+    psm2_epid_t epid;
+    psm2_ep_open(rank == 0 ? key : other_key, NULL, &ep, &epid);
     psm2_mq_init(ep, PSM2_MQ_ORDERMASK_ALL, NULL, 0, &mq);
     psm2_am_register_handlers(ep, (psm2_am_handler_fn_t[]){ store_payload }, 1, &index);
-    agree(0);
+    pair_swap(&epid, sizeof epid);
     psm2_error_t error;
-    psm2_ep_connect(ep, 1, &meeting->epids[!rank], NULL, &error, &peer, 0);
+    psm2_ep_connect(ep, 1, &epid, NULL, &error, &peer, 0);
     /* The original connects only while its peer polls. */
     if (rank == 0)
         send_one(TAG_SIGNAL, NULL, 0);
@@ -277,34 +220,13 @@ static void connect_ranks(void)
     signal_rank_0();
 }
 
-static void run_row(struct team *team, const char *row)
-{
-    size_t length = strcspn(row, ":");
-    const struct test *test = tests;
-    while (!row[length] || strlen(test->name) != length || strncmp(row, test->name, length) != 0)
-        if (++test == tests + COUNT_OF(tests))
-            errx(EXIT_FAILURE, "'%s' is not a test and a size", row);
-    struct sample got = measure(team, test, number(row + length + 1, MAX_MESSAGE));
-    if (rank == 0)
-        printf("%s %.3f %.3f %.1f %.1f\n", row, got.time, got.floor, got.line_before,
-               got.line_after);
-}
-
 int main(int argc, char **argv)
 {
-    if (argc <= FIRST_ROW)
-        errx(EXIT_FAILURE, "usage: psm2-bench MILLISECONDS CPU CPU TEST:SIZE...");
-    nsec_t duration = number(argv[1], MAX_MILLISECONDS) * MSEC;
     setenv("PSM2_DEVICES", "self,shm", 0);
-    start_ranks(argv + 2);
+    rank = pair_start(argc, argv);
     connect_ranks();
-    struct team team = { rank, 2, agree, progress, duration, .serial = 0 };
-    team_start(&team);
-    for (int i = FIRST_ROW; i < argc; i++)
-        run_row(&team, argv[i]);
-    agree(0);
+    pair_measure(tests, COUNT_OF(tests));
     psm2_ep_close(ep, PSM2_EP_CLOSE_FORCE, 0);
     psm2_finalize();
-    int status = 0;
-    return rank == 0 && (wait(&status) < 0 || status) ? EXIT_FAILURE : EXIT_SUCCESS;
+    return pair_end();
 }

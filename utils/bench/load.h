@@ -40,10 +40,10 @@ struct test {
     void (*run)(const struct load *load, uint64_t count);
     enum flow flow;
     size_t window;
-    bool apart; /* Each message has its own buffer, also while timing. */
+    bool apart;    /* Each message has its own buffer, also while timing. */
+    bool one_word; /* It runs at the size of a uint64_t only. */
     enum floor_kind floor;
     const struct exposure *in, *out; /* Optional: where those buffers are to come from. */
-    bool one_word;                   /* It runs at the size of a uint64_t only. */
 };
 
 /* Allocates for the test, rank, ranks and size that load names. With apart, each message has its
