@@ -73,6 +73,7 @@ test_other_launchers_run_inside_an_allocation() {
 
 test_skua_run_reaches_remote_ranks() {
     carries_our_variables srun --quiet --nodelist host2
+    carries_our_variables srun --quiet --nodelist host2 --export=NONE /usr/bin/env
     SLURM_EXPORT_ENV=NONE carries_our_variables srun --quiet --nodelist host2 /usr/bin/env
 }
 

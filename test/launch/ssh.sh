@@ -147,6 +147,8 @@ test_a_native_job_runs_under_hydra() {
 test_skua_run_reaches_remote_ranks() {
     carries_our_variables mpspawn --host host2
     carries_our_variables mpiexec.hydra -hosts host2
+    carries_our_variables mpiexec.hydra -hosts host2 -genvnone
+    carries_our_variables mpiexec.hydra -hosts host2 -envnone
     carries_our_variables mpirun --host host2 -x PATH
     carries_our_variables mpirun --host host2 --mca mca_base_env_list PATH
     OMPI_MCA_mca_base_env_list=PATH carries_our_variables mpirun --host host2

@@ -27,4 +27,22 @@ test_there_is_no_fallback() {
     [[ $output != *"pml ob1"* ]] || die "it ran on ob1"
 }
 
+test_the_user_s_own_variables_still_reach_the_ranks() {
+    HOME=$PWD
+    echo '-x A=tuned' > tuning
+    echo 'mpirun -n 1 --tune tuning printenv A' > job
+    expect 0 skua-run sh job
+    says $'to the line of mpirun\ntuned'
+    printf '#!/bin/sh\nmpirun -n 1 --mca mca_base_env_list A=listed printenv A\n' > job
+    chmod +x job
+    expect 0 skua-run ./job
+    says listed
+    expect 0 env OMPI_MCA_mca_base_envar_file_prefix=tuning skua-run mpirun -n 1 printenv A
+    prints tuned
+    mkdir .openmpi
+    printf '# -x A=no\n-x A = kept --x B=too\n' > .openmpi/mca-params.conf
+    expect 0 skua-run mpirun -n 1 printenv A B
+    prints kept too
+}
+
 run_tests

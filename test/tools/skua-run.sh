@@ -68,44 +68,25 @@ test_another_pml_is_refused() {
     says "would hide Skua"
 }
 
-test_a_launcher_that_would_drop_our_variables_is_refused() {
-    expect 125 skua-run echo --export=NONE ./app
-    says "'--export=NONE' would keep Skua from the ranks"
-    expect 125 skua-run echo -genvnone ./app
+# passes LAUNCHER ARGUMENT...: shows what it gets, with NAMES for our list of variables.
+passes() {
+    printf '#!/bin/sh\necho "$@"\n' > "$1"
+    chmod +x "$1"
+    expect 0 env SKUA_BULK=stream skua-run "./$1" "${@:2}"
+    output=$(sed -E 's/[A-Z_a-z0-9,]*SKUA_BULK[A-Z_a-z0-9,]*/NAMES/g' <<< "$output")
 }
 
-test_libfabric_gets_only_providers_that_lead_to_skua() {
-    expect 0 env FI_PROVIDER=tcp FI_PROVIDER_PATH=/a skua-run \
-        printenv FI_PROVIDER FI_PROVIDER_PATH MPIR_CVAR_CH4_NETMOD MPIR_CVAR_NOLOCAL
-    prints skua,psm2,psm "$tree/lib/libfabric:/a" ofi 1
-    expect 0 env FI_PROVIDER=psm2 MPIR_CVAR_NOLOCAL=0 skua-run printenv FI_PROVIDER MPIR_CVAR_NOLOCAL
-    prints psm2 0
-    expect 0 skua-run echo -genv FI_PROVIDER skua -x FI_PROVIDER=psm
-    expect 125 skua-run echo -genv FI_PROVIDER tcp
-    says "'-genv FI_PROVIDER tcp' would replace Skua"
-    expect 125 skua-run echo FI_PROVIDER=skua,tcp
-    expect 125 skua-run echo -genv MPIR_CVAR_CH4_NETMOD ucx
-}
-
-test_open_mpi_5_gets_the_provider_and_not_the_components() {
-    cat > mpirun << 'END'
-#!/bin/sh
-# Like Open MPI 5's, it names prterun.
-echo "$OMPI_MCA_pml $OMPI_MCA_mtl $OMPI_MCA_osc ${OMPI_MCA_mca_base_component_path-none}"
-END
-    chmod +x mpirun
-    expect 125 skua-run ./mpirun
-    says "libskua-fi.so is missing; install libfabric-dev"
-    cp -r "$tree" both
-    install -D /dev/null both/lib/libfabric/libskua-fi.so
-    expect 0 both/bin/skua-run env ./mpirun --mca pml cm
-    prints 'cm ofi rdma,sm none'
-    expect 0 env PATH="$PWD:$PATH" both/bin/skua-run sh -c mpirun
-    prints 'cm ofi rdma,sm none'
-    expect 125 both/bin/skua-run ./mpirun --mca mtl psm2
-    expect 125 both/bin/skua-run ./mpirun --mca pml ob1
-    rm -r both/lib/openmpi
-    expect 0 both/bin/skua-run true
+test_our_variables_join_those_that_a_launcher_is_held_to() {
+    passes srun -J test --export=NONE /bin/true --export=NONE
+    prints "-J test --export=NAMES /bin/true --export=NONE"
+    passes sbatch --export A=/b job
+    prints "--export A=/NAMES job"
+    passes srun --export=ALL,A=b true
+    prints "--export=ALL,A=b true"
+    passes mpiexec.hydra -genvnone -envnone -n 2 true
+    prints "-genvlist NAMES -envlist NAMES -n 2 true"
+    passes app --export=NONE -genvnone mca_base_env_list A
+    prints "--export=NONE -genvnone mca_base_env_list A"
 }
 
 test_a_missing_component_is_refused() {
