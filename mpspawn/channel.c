@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define GREETING "skua-supervisor speaks "
-#define DIALECT SKUA_VERSION " (1)" /* The number changes with the messages. */
+#define DIALECT SKUA_VERSION " (2)" /* The number changes with the messages. */
 
 /* A message holds the longest argument that any kernel allows. */
 enum { LONGEST_MESSAGE = 4 * MIB, LONGEST_PREAMBLE = 256 * KIB, READ_SIZE = 64 * KIB };

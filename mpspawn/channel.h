@@ -14,6 +14,7 @@ enum message_kind {
     MESSAGE_VARIABLE,  /* NAME=VALUE */
     MESSAGE_DIRECTORY, /* Where ranks start. */
     MESSAGE_UMASK,     /* value */
+    MESSAGE_PATIENCE,  /* The network may be silent for value seconds. */
     MESSAGE_BIND_TO,   /* The name of a unit. */
     MESSAGE_MAP_BY,    /* Likewise. */
     MESSAGE_RANK,      /* rank runs on this host. */
@@ -36,7 +37,7 @@ enum message_kind {
     MESSAGE_RANK_FAULT,   /* Why the job must end with status value, after the name of rank. */
     MESSAGE_HOST_FAULT,   /* The same, when no rank is to blame. */
     MESSAGE_INPUT_WANTED, /* Rank 0 has room for one more MESSAGE_INPUT. */
-    MESSAGE_ALIVE,        /* Something for TCP to fail on, should the front's host vanish. */
+    MESSAGE_ALIVE,        /* The front sends it back; see lifeline.h. */
     MESSAGE_DONE,         /* No process is left, and all output has been sent. */
 
     MESSAGE_KINDS

@@ -20,10 +20,11 @@ enum {
     OPTION_TIMEOUT,
     OPTION_SSH,
     OPTION_CONNECT_TIMEOUT,
+    OPTION_SILENCE_TIMEOUT,
     OPTION_REMOTE_MPSPAWN,
 };
 
-enum { DEFAULT_CONNECT_TIMEOUT = 10, LONGEST_TIMEOUT = 100000000, LONGEST_CONNECT_TIMEOUT = 86400 };
+enum { DEFAULT_CONNECT_TIMEOUT = 10, LONGEST_TIMEOUT = 100000000, LONGEST_WAIT = 86400 };
 
 const char *argp_program_version = "mpspawn " SKUA_VERSION;
 
@@ -62,13 +63,16 @@ static const struct argp_option options[] = {
     { "ssh", OPTION_SSH, "COMMAND", .doc = "Use this in place of ssh, such as 'ssh -i key'" },
     { "connect-timeout", OPTION_CONNECT_TIMEOUT, "SECONDS",
       .doc = "Wait so long for a host to answer (default: 10)" },
+    { "silence-timeout", OPTION_SILENCE_TIMEOUT, "SECONDS",
+      .doc = "End the job once the network to a host has been down so long (default: 60)" },
     { "remote-mpspawn", OPTION_REMOTE_MPSPAWN, "PATH",
       .doc = "Where mpspawn is on them (default: where it is here)" },
     { .key = 'h', .flags = OPTION_HIDDEN },
     { 0 },
 };
 
-static struct plan plan = { .connect_timeout = DEFAULT_CONNECT_TIMEOUT };
+static struct plan plan = { .connect_timeout = DEFAULT_CONNECT_TIMEOUT,
+                            .silence_timeout = DEFAULT_SILENCE_TIMEOUT };
 static struct hosts hosts;
 static struct placement_rules rules;
 static struct queue variables;
@@ -204,8 +208,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
         ssh = arg;
         return 0;
     case OPTION_CONNECT_TIMEOUT:
-        return insist(state, set_number(&plan.connect_timeout, "--connect-timeout", arg,
-                                        LONGEST_CONNECT_TIMEOUT));
+        return insist(state,
+                      set_number(&plan.connect_timeout, "--connect-timeout", arg, LONGEST_WAIT));
+    case OPTION_SILENCE_TIMEOUT:
+        return insist(state,
+                      set_number(&plan.silence_timeout, "--silence-timeout", arg, LONGEST_WAIT));
     case OPTION_REMOTE_MPSPAWN:
         plan.remote_mpspawn = arg;
         return 0;

@@ -50,6 +50,8 @@ void order_send(struct channel *channel, const struct plan *plan, int host)
     mode_t mask = umask(0);
     umask(mask);
     channel_send(channel, (struct message){ .kind = MESSAGE_UMASK, .value = (int)mask });
+    channel_send(channel,
+                 (struct message){ .kind = MESSAGE_PATIENCE, .value = plan->silence_timeout });
     for (int rank = 0; rank < placement->size; rank++)
         if (placement->host_of[rank] == host)
             channel_send(channel, (struct message){ .kind = MESSAGE_RANK, .rank = rank });
@@ -77,6 +79,8 @@ static bool take(struct order *order, const struct message *message)
     case MESSAGE_UMASK:
         order->umask = (mode_t)message->value;
         return true;
+    case MESSAGE_PATIENCE:
+        return (order->silence_timeout = message->value) > 0;
     case MESSAGE_BIND_TO:
         return (order->binding.unit = binding_unit(message->data));
     case MESSAGE_MAP_BY:

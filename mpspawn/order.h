@@ -19,6 +19,7 @@ struct order {
     struct queue command, variables; /* Strings, each with its NUL. */
     char *directory;                 /* Or NULL. */
     mode_t umask;
+    int silence_timeout; /* In seconds. */
     struct binding binding;
 };
 

@@ -14,6 +14,8 @@ enum {
     EXIT_SIGNAL_BASE = 128
 };
 
+enum { DEFAULT_SILENCE_TIMEOUT = 60 };
+
 /* How long processes have to end by themselves, once the job is over. */
 #define GRACE (3 * SEC)
 
@@ -25,7 +27,7 @@ struct plan {
     const char *directory;        /* Absolute, or NULL if ranks only inherit ours. */
     const char *bind_to, *map_by; /* Names of units, or NULL. */
     bool report_bindings, label, stats;
-    int timeout, connect_timeout; /* In seconds. A timeout of 0 is none. */
+    int timeout, connect_timeout, silence_timeout; /* In seconds. A timeout of 0 is none. */
     char **ssh;
     const char *remote_mpspawn;
 };

@@ -172,6 +172,7 @@ static bool hear(struct referee *job, int host, const struct message *message)
     int rank = message->rank;
     switch (message->kind) {
     case MESSAGE_ALIVE:
+        tell_host(job, host, MESSAGE_ALIVE, 0);
         return true;
     case MESSAGE_DONE:
         job->presence[host] = HOST_DONE;

@@ -33,7 +33,7 @@ static pid_t fork_supervisor(const int ends[2], const struct signals *signals)
     pid_t pid = fork();
     if (pid == 0) {
         close(ends[0]);
-        supervise(ends[1], ends[1], signals);
+        supervise_locally(ends[1], signals);
     }
     return pid > 0 ? pid : fail(0, "cannot start the supervisor: %m");
 }

@@ -29,13 +29,20 @@ static char *remote_command(const char *mpspawn)
 }
 
 /* ssh keeps the first value of an option, so those of the user's own command win over these. */
-static void add_openssh_options(struct queue *words, const char *connect_timeout)
+static void add_openssh_options(struct queue *words, const struct plan *plan)
 {
-    static const char *const options[] = { "-oRequestTTY=no", "-oBatchMode=yes", "-oForwardX11=no",
-                                           "-oServerAliveInterval=15", "-oServerAliveCountMax=3" };
+    static char connect_timeout[48], alive_interval[48];
+    /* Our own clock runs out first. This one is for when we have been killed. */
+    snprintf(connect_timeout, sizeof connect_timeout, "-oConnectTimeout=%d",
+             plan->connect_timeout + 1);
+    /* It gives up one interval after its third question. */
+    snprintf(alive_interval, sizeof alive_interval, "-oServerAliveInterval=%d",
+             (plan->silence_timeout + 3) / 4);
+    static const char *const options[] = { "-oRequestTTY=no", "-oBatchMode=yes",
+                                           "-oForwardX11=no", connect_timeout,
+                                           alive_interval,    "-oServerAliveCountMax=3" };
     for (size_t i = 0; i < COUNT_OF(options); i++)
         add_word(words, options[i]);
-    add_word(words, connect_timeout);
 }
 
 /* In a session of its own, ssh is out of reach of Ctrl-C and can carry the job's last words. */
@@ -60,17 +67,14 @@ static pid_t spawn(char **command, int channel_fd, int error_fd, const sigset_t 
 pid_t ssh_start(const struct plan *plan, const struct host *host, int channel_fd, int error_fd,
                 const sigset_t *signal_mask)
 {
-    /* Our own clock runs out first. This one is for when we have been killed. */
-    char connect_timeout[32], port[16];
-    snprintf(connect_timeout, sizeof connect_timeout, "-oConnectTimeout=%d",
-             plan->connect_timeout + 1);
+    char port[16];
     snprintf(port, sizeof port, "%d", host->port);
     struct queue words = { 0 };
     add_word(&words, plan->ssh[0]);
     for (char **word = plan->ssh + 1; *word; word++)
         add_word(&words, *word);
     if (strcmp(basename(plan->ssh[0]), "ssh") == 0)
-        add_openssh_options(&words, connect_timeout);
+        add_openssh_options(&words, plan);
     if (*host->user) {
         add_word(&words, "-l");
         add_word(&words, host->user);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memfd.h"
 #include "mpspawn/descendants.h"
+#include "mpspawn/lifeline.h"
 #include "mpspawn/relay.h"
 #include <err.h>
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#define HEARTBEAT (10 * SEC)
+enum { BEATS_PER_TIMEOUT = 6 };
 
 /* With this much still to send, the ranks wait. */
 enum { BACKLOG = 256 * KIB };
@@ -27,6 +28,7 @@ struct supervisor {
     bool stopped; /* No more ranks are to start. */
     bool held;
     nsec_t deadline; /* When all that is left is killed. NEVER until the job is over. */
+    struct lifeline lifeline;
     nsec_t next_heartbeat;
     pid_t pids[MAX_RANKS]; /* As in order.ranks; 0 once reaped. */
 };
@@ -45,6 +47,7 @@ static void report_fault(struct supervisor *job, struct message fault)
 
 static void prepare(struct supervisor *job)
 {
+    job->next_heartbeat = 0;
     if (!cradle_prepare(&job->cradle, &job->order) ||
         !relay_open(&job->relay, &job->channel, job->order.flags))
         report_fault(job, (struct message){ .kind = MESSAGE_HOST_FAULT, .value = EXIT_LAUNCHER });
@@ -128,6 +131,8 @@ static bool obey(struct supervisor *job, const struct message *message)
     case MESSAGE_INPUT:
         relay_add_input(&job->relay, message->data, message->length);
         return true;
+    case MESSAGE_ALIVE:
+        return true;
     case MESSAGE_HOLD:
         job->held = message->value;
         return true;
@@ -156,6 +161,7 @@ static void hear_front(struct supervisor *job)
 {
     if (channel_fill(&job->channel) == SKUA_ERR_CLOSED)
         abandon();
+    job->lifeline.heard = true;
     struct message message;
     skua_err err;
     while (!(err = channel_take(&job->channel, &message)) && obey(job, &message))
@@ -170,8 +176,11 @@ static void beat(struct supervisor *job)
 {
     if (clock_now() < job->next_heartbeat)
         return;
+    nsec_t patience = (nsec_t)job->order.silence_timeout * SEC;
+    if (lifeline_is_cut(&job->lifeline, patience))
+        abandon();
     channel_send(&job->channel, (struct message){ .kind = MESSAGE_ALIVE });
-    job->next_heartbeat = clock_now() + HEARTBEAT;
+    job->next_heartbeat = clock_now() + patience / BEATS_PER_TIMEOUT;
 }
 
 static struct pollfd poll_if(bool wanted, int fd, short events)
@@ -228,13 +237,16 @@ static void send_all(struct supervisor *job)
         poll(&(struct pollfd){ .fd = channel->out_fd, .events = POLLOUT }, 1, -1);
 }
 
-void supervise(int in_fd, int out_fd, const struct signals *signals)
+static _Noreturn void supervise(int in_fd, int out_fd, const struct signals *signals,
+                                struct lifeline lifeline)
 {
     static struct supervisor job = {
+        .order.silence_timeout = DEFAULT_SILENCE_TIMEOUT,
         .relay = { .pmi_fd = -1, .output_fd = -1, .input_fd = -1 },
         .deadline = NEVER,
     };
     job.channel = (struct channel){ .in_fd = in_fd, .out_fd = out_fd };
+    job.lifeline = lifeline;
     job.cradle.signal_mask = signals->before;
     /* A name of our own, so that killing every "mpspawn" leaves us to clean up. */
     prctl(PR_SET_NAME, "skua-supervisor");
@@ -256,10 +268,17 @@ void supervise(int in_fd, int out_fd, const struct signals *signals)
     _exit(EXIT_SUCCESS);
 }
 
+void supervise_locally(int fd, const struct signals *signals)
+{
+    supervise(fd, fd, signals, (struct lifeline){ 0 });
+}
+
 /* The ranks get pipes of their own, and so inherit nothing of the connection. */
 void supervise_remotely(void)
 {
     struct signals signals;
     signals_block(&signals);
-    supervise(STDIN_FILENO, STDOUT_FILENO, &signals);
+    struct lifeline lifeline;
+    lifeline_open(&lifeline);
+    supervise(STDIN_FILENO, STDOUT_FILENO, &signals, lifeline);
 }

@@ -5,8 +5,8 @@
 
 #include "mpspawn/signals.h"
 
-/* Kills the ranks at once if in_fd closes. Exits when no process of the job is left. */
-_Noreturn void supervise(int in_fd, int out_fd, const struct signals *signals);
+/* Kills the ranks at once if fd closes. Exits when no process of the job is left. */
+_Noreturn void supervise_locally(int fd, const struct signals *signals);
 
 /* The same at the far end of ssh, where standard input and output lead to the front. */
 _Noreturn void supervise_remotely(void);

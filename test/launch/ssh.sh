@@ -1,6 +1,13 @@
 #!/bin/bash
 # Jobs on three hosts, through real sshd servers, under each launcher that uses ssh.
 # shellcheck disable=SC2016 # The ranks expand what is quoted here.
+
+# A line written to /run/cut stops all that comes to one of host2's two ports.
+add_services() {
+    mkfifo -m 666 /run/cut
+    read -r < /run/cut && filter host2 'tcp dport 2222 drop' &
+}
+
 source test/launch/cluster.bash
 
 three=(--host 'host1,host2,host3')
@@ -29,8 +36,13 @@ test_ranks_get_arguments_environment_directory_and_input() {
     cmp /dev/null input.1
 }
 
+# is_gone FILE...: every process that they name.
+is_gone() {
+    ! ps -o stat= -p "$(cat "$@" | xargs)" | grep -qv Z
+}
+
 all_gone() {
-    ! ps -o stat= -p "$(cat pids.* | xargs)" | grep -qv Z
+    is_gone pids.*
 }
 
 # start SCRIPT: a rank on each host runs it, and calls ready with the pids to watch.
@@ -87,6 +99,20 @@ test_sigkill_leaves_no_rank_anywhere() {
 test_a_lost_host_is_named() {
     start 'ready; exec sleep 60'
     kill -KILL "$(cut -d ' ' -f 1 pids.1)"
+    finishes_with 125
+    says "lost host host2"
+    eventually all_gone
+}
+
+test_a_cut_network_leaves_no_rank_but_a_stopped_mpspawn_loses_none() {
+    local three=(--host 'host1,host2 port=2222,host3' --silence-timeout 4)
+    start 'ready; exec sleep 60'
+    kill -STOP "$launcher"
+    echo > /run/cut
+    eventually is_gone pids.1
+    sleep 1
+    ! is_gone pids.0 || die "a rank was killed on a host within reach"
+    kill -CONT "$launcher"
     finishes_with 125
     says "lost host host2"
     eventually all_gone
