@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "base/options.h"
 #include "job/launcher.h"
 #include "job/pmi_wire.h"
 #include <limits.h>
@@ -66,12 +67,11 @@ static skua_err meet_launcher(skua_job *job)
     return launcher->join(&job->membership);
 }
 
-static skua_err open_endpoint(skua_job *job, const skua_ep_opts *given)
+static skua_err open_endpoint(skua_job *job, skua_ep_opts opts)
 {
     job->peers = calloc((size_t)job->membership.size, sizeof *job->peers);
     if (!job->peers)
         return fail(SKUA_ERR_MEMORY, "no memory for a job of %d ranks", job->membership.size);
-    skua_ep_opts opts = given ? *given : (skua_ep_opts){ 0 };
     opts.size = sizeof opts;
     opts.one_host |= job->membership.one_host;
     return skua_ep_open(&opts, &job->ep);
@@ -105,19 +105,21 @@ static skua_err start(skua_job *job, const skua_ep_opts *opts)
     *job = (skua_job){ .membership = { .size = 1, .one_host = true } };
     skua_err err = meet_launcher(job);
     if (!err)
-        err = open_endpoint(job, opts);
+        err = open_endpoint(job, *opts);
     return err || !job->launcher ? err : publish_address(job);
 }
 
 skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
 {
-    if (opts && opts->size < sizeof *opts)
-        return fail(SKUA_ERR_ARGUMENT, "opts.size must be sizeof(skua_ep_opts)");
+    skua_ep_opts whole = { 0 };
+    skua_err err = read_options(&whole, sizeof whole, opts, "skua_ep_opts");
+    if (err)
+        return err;
     *job = malloc(sizeof **job);
     if (!*job)
         return fail(SKUA_ERR_MEMORY, "no memory for a job");
     int cancel = cancel_off();
-    skua_err err = start(*job, opts);
+    err = start(*job, &whole);
     cancel_restore(cancel);
     if (err) {
         if ((*job)->launcher)

@@ -167,8 +167,6 @@ enum { ARMED_OWN = 1 << 0, ARMED_USER = 1 << 1, ARMED_HELPER = 1 << 2 };
 
 /* endpoint.c */
 skua_err ep_open_alone(const struct ptl_ops *transport, skua_ep **ep);
-/* Copies a struct that starts with its size, as the caller's header had it. given may be NULL. */
-skua_err read_options(void *opts, size_t size, const void *given, const char *name);
 
 /* progress.c */
 void run_tasks(skua_ep *ep);

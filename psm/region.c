@@ -1,5 +1,6 @@
 /* Memory that this endpoint has opened to peers, and who has a view of it. */
 #include "base/cancel.h"
+#include "base/options.h"
 #include "psm/heap.h"
 #include "psm/rma.h"
 #include <inttypes.h>

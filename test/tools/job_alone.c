@@ -36,6 +36,14 @@ static void options_reach_the_endpoint(void **state UNUSED)
     assert_null(job);
 }
 
+static void options_may_come_from_an_older_header(void **state UNUSED)
+{
+    skua_job *job;
+    const skua_ep_opts opts = { offsetof(skua_ep_opts, describe_tag), .devices = "self" };
+    assert_ok(skua_job_join(&opts, &job));
+    assert_ok(skua_job_leave(job));
+}
+
 static void a_bad_environment_is_named(void **state UNUSED)
 {
     skua_job *job;
@@ -99,6 +107,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(alone_is_a_job_of_one, clear_environment),
         cmocka_unit_test_setup(options_reach_the_endpoint, clear_environment),
+        cmocka_unit_test_setup(options_may_come_from_an_older_header, clear_environment),
         cmocka_unit_test_setup(a_bad_environment_is_named, clear_environment),
         cmocka_unit_test_setup(tasks_that_cannot_meet_do_not_run_apart, clear_environment),
         cmocka_unit_test_setup(a_launcher_that_fails_is_an_error, clear_environment),
