@@ -26,7 +26,7 @@ enum message_kind {
     MESSAGE_HOLD,   /* value: whether output must wait. */
     MESSAGE_SIGNAL, /* value, for the ranks alone. */
     MESSAGE_SWEEP,  /* The signal value, for all that descends from the ranks too. */
-    MESSAGE_STOP,   /* The job is over. */
+    MESSAGE_STOP,   /* The job is over. value: whether its ranks ended it by exiting. */
 
     /* From a supervisor. */
     MESSAGE_REQUEST,      /* The words of a PMI line from rank. */

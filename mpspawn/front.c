@@ -1,11 +1,11 @@
 #include "mpspawn/front.h"
 
 #include "base/error.h"
+#include "mpspawn/files.h"
 #include "mpspawn/session.h"
 #include <err.h>
 #include <errno.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -180,9 +180,8 @@ static void open_sessions(struct front *front)
     for (int host = 0; host < front->host_count; host++)
         if (hosts[host]->local)
             session_open(&front->sessions[host], job, host, &front->signals);
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+    if (job->plan->hosts_named && !files_allow(front->host_count, "hosts", SESSION_FDS))
+        errx(EXIT_LAUNCHER, "%s", explanation());
     for (int host = 0; host < front->host_count && !job->over; host++)
         if (!hosts[host]->local)
             session_open(&front->sessions[host], job, host, &front->signals);

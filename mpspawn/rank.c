@@ -1,6 +1,7 @@
 #include "mpspawn/rank.h"
 
 #include "base/error.h"
+#include "mpspawn/files.h"
 #include <argz.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,8 +9,6 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-
-enum { OWN_DESCRIPTORS = 32 };
 
 /* What a child that could not exec sends back. */
 struct start_failure {
@@ -21,14 +20,8 @@ struct start_failure {
 static bool raise_file_limit(struct cradle *cradle)
 {
     const struct order *order = cradle->order;
-    int needed = order->count * (order->flags & ORDER_RELAY_OUTPUT ? 3 : 1) + OWN_DESCRIPTORS;
     getrlimit(RLIMIT_NOFILE, &cradle->file_limit);
-    rlim_t most = cradle->file_limit.rlim_max;
-    if (most < (rlim_t)needed)
-        return fail(false, "%d ranks need %d open files, but ulimit -Hn allows %ju", order->count,
-                    needed, (uintmax_t)most);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
-    return true;
+    return files_allow(order->count, "ranks", order->flags & ORDER_RELAY_OUTPUT ? 3 : 1);
 }
 
 static char **split(const struct queue *strings)

@@ -42,19 +42,18 @@ void referee_sweep(struct referee *job, int number, bool from_keyboard)
 
 static void start_grace(struct referee *job)
 {
-    if (job->over)
-        return;
+    if (!job->over)
+        job->over_since = clock_now();
     job->over = true;
-    job->over_since = clock_now();
-    referee_tell(job, MESSAGE_STOP, 0);
+    referee_tell(job, MESSAGE_STOP, !job->stop_signal);
 }
 
 static void stop_ranks(struct referee *job)
 {
     if (job->over)
         return;
-    start_grace(job);
     job->stop_signal = SIGTERM;
+    start_grace(job);
     referee_sweep(job, SIGTERM, false);
 }
 
@@ -68,8 +67,8 @@ void referee_interrupt(struct referee *job, int number, bool from_keyboard)
 {
     blame(&job->verdict, clock_now(), -1, EXIT_SIGNAL_BASE + number,
           "the job was ended by signal %d (%s)", number, strsignal(number));
-    start_grace(job);
     job->stop_signal = number;
+    start_grace(job);
     referee_sweep(job, number, from_keyboard);
 }
 

@@ -27,6 +27,7 @@ struct supervisor {
     int started;
     bool stopped; /* No more ranks are to start. */
     bool held;
+    bool unhurried;  /* The grace does not run while output must wait. */
     nsec_t deadline; /* When all that is left is killed. NEVER until the job is over. */
     struct lifeline lifeline;
     nsec_t next_heartbeat;
@@ -144,6 +145,7 @@ static bool obey(struct supervisor *job, const struct message *message)
         return true;
     case MESSAGE_STOP:
         job->stopped = true;
+        job->unhurried = message->value;
         job->deadline = earlier(job->deadline, clock_now() + GRACE);
         return true;
     default:
@@ -188,6 +190,11 @@ static struct pollfd poll_if(bool wanted, int fd, short events)
     return (struct pollfd){ .fd = wanted ? fd : -1, .events = events };
 }
 
+static bool takes_output(const struct supervisor *job)
+{
+    return job->channel.output.length < BACKLOG && !job->held;
+}
+
 static void await_events(struct supervisor *job)
 {
     beat(job);
@@ -197,14 +204,17 @@ static void await_events(struct supervisor *job)
     struct pollfd fds[] = {
         [FRONT] = poll_if(true, job->channel.in_fd, POLLIN),
         [REQUESTS] = poll_if(unsent < BACKLOG, job->relay.pmi_fd, POLLIN),
-        [OUTPUT] = poll_if(unsent < BACKLOG && !job->held, job->relay.output_fd, POLLIN),
+        [OUTPUT] = poll_if(takes_output(job), job->relay.output_fd, POLLIN),
         [INPUT] = poll_if(job->relay.input.length, job->relay.input_fd, POLLOUT),
         poll_if(unsent, job->channel.out_fd, POLLOUT),
         poll_if(true, job->child_fd, POLLIN),
     };
     nsec_t wake = has_ranks_to_start(job) ? 0 : earlier(job->deadline, job->next_heartbeat);
     struct timespec timeout = time_until(wake);
+    nsec_t before = clock_now();
     ppoll(fds, COUNT_OF(fds), &timeout, NULL);
+    if (job->unhurried && !takes_output(job))
+        job->deadline += clock_now() - before;
     if (fds[FRONT].revents)
         hear_front(job);
     if (fds[REQUESTS].revents)

@@ -118,6 +118,13 @@ test_variables_and_directory_can_be_chosen() {
     says "not 'NOT_SET_AT_ALL'"
 }
 
+test_too_few_descriptors_for_the_hosts_are_named() {
+    seq -f 'h%g' 40 > hosts
+    ulimit -n 64
+    expect 125 "${unbound[@]}" --hostfile hosts true
+    says "40 hosts need 112 open files, but ulimit -Hn allows 64"
+}
+
 test_another_version_or_a_missing_ssh_is_named() {
     printf '#!/bin/sh\necho skua-supervisor speaks 0.0.1; cat\n' > old
     chmod +x old

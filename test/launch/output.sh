@@ -29,6 +29,11 @@ test_one_rank_s_bytes_arrive_unchanged_at_a_slow_reader() {
     "${spawn[@]}" --host a cat < data | { sleep 0.3 && cmp - copy; }
 }
 
+test_a_filter_that_outlives_its_rank_waits_for_a_slow_reader() {
+    output=$("${spawn[@]}" --host a bash -c 'exec > >(tac); seq 1000000' | { sleep 4 && wc -l; })
+    prints 1000000
+}
+
 test_a_stalled_reader_costs_no_memory_and_stops_no_timeout() {
     mkfifo stalled
     exec 3<> stalled
