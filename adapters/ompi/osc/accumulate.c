@@ -40,9 +40,25 @@ INLINE bool is_defined(const ompi_op_t *op, const ompi_datatype_t *basic)
 
 /* ---- Under the guard ---- */
 
+/* The commonest update of all, a counter's, needs no call. */
+INLINE bool add_word(const void *operand, void *element, const ompi_datatype_t *basic)
+{
+    uint64_t sum, addend;
+    if (basic->super.size != sizeof sum ||
+        (basic->super.flags & OMPI_DATATYPE_FLAG_DATA_TYPE) != OMPI_DATATYPE_FLAG_DATA_INT)
+        return false;
+    memcpy(&sum, element, sizeof sum);
+    memcpy(&addend, operand, sizeof addend);
+    sum += addend;
+    memcpy(element, &sum, sizeof sum);
+    return true;
+}
+
 INLINE void reduce(ompi_op_t *op, const void *operands, void *elements, size_t count,
                    ompi_datatype_t *basic)
 {
+    if (op == MPI_SUM && count == 1 && add_word(operands, elements, basic))
+        return;
     if (op != MPI_SUM || basic->super.size > sizeof(short)) {
         ompi_op_reduce(op, (void *)operands, elements, count, basic);
         return;

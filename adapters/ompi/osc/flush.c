@@ -1,7 +1,7 @@
 /* Completing operations, and reporting what became of them. */
 #include "adapters/ompi/osc/window.h"
 
-enum { CALLS_PER_POLL = 16 };
+enum { CALLS_PER_POLL = 64 };
 
 /* A program may wait for other ranks by looping on calls that need only loads and stores. */
 INLINE void poll_now_and_then(struct window *window)
