@@ -229,7 +229,7 @@ INLINE skua_err prepare(struct access *access, bool borrows, skua_remote *at, sk
     at->peer = target->peer;
     at->key = target->card.key;
     window_use_engine(window, target);
-    if (borrows) {
+    if (borrows || access->tracker) {
         atomic_store_explicit(&window->has_borrowed, true, memory_order_relaxed);
         atomic_store_explicit(&target->has_borrowed, true, memory_order_relaxed);
     }

@@ -135,7 +135,7 @@ int window_start(ompi_group_t *group, int mode, ompi_win_t *win)
     return error;
 }
 
-/* The news travels right behind the data, so the target need not wait for our flush. */
+/* The news travels right behind the data, so neither side waits for a round trip. */
 int window_complete(ompi_win_t *win)
 {
     struct window *window = window_of(win);
@@ -153,7 +153,7 @@ int window_complete(ompi_win_t *win)
     }
     for (int i = 0; i < access->count; i++)
         if (window->targets[access->ranks[i]].uses_engine)
-            error = first_error(error, window_flush(access->ranks[i], win));
+            error = first_error(error, window_flush_local(access->ranks[i], win));
     return error;
 }
 

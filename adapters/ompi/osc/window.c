@@ -2,6 +2,7 @@
 #include "adapters/ompi/osc/window.h"
 #include <ompi/runtime/mpiruntime.h>
 #include <search.h>
+#include <sys/mman.h>
 
 enum { MAX_WINDOWS = 1 << 16 };
 
@@ -88,30 +89,50 @@ static skua_err take_control(struct window *window, struct card *card)
     return SKUA_OK;
 }
 
-static skua_err open_memory(struct window *window, void *base, size_t size, struct card *card)
+/* Open MPI has a record of every process on this host. */
+static bool has_neighbour(ompi_communicator_t *comm)
 {
-    skua_mem_opts opts = { .size = sizeof opts };
-    skua_err err = SKUA_OK;
-    switch (window->win->w_flavor) {
-    case MPI_WIN_FLAVOR_DYNAMIC:
-        opts.covers = window_covers;
-        opts.context = window;
-        size = card->size = PTRDIFF_MAX;
-        /* fallthrough */
-    case MPI_WIN_FLAVOR_CREATE:
-        opts.flags = SKUA_MEM_NO_OWNER_ATOMICS;
-        if (size)
-            err = skua_mem_register(pml.ep, base, size, &opts, &window->memory);
-        break;
-    default:
-        if (window->rank == 0 || window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE)
-            err = skua_mem_alloc(pml.ep, max_size(size, 1), &opts, &window->memory);
+    for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
+        const ompi_proc_t *proc = ompi_group_peer_lookup_existing(comm->c_local_group, rank);
+        if (rank != comm->c_my_rank && proc && OPAL_PROC_ON_LOCAL_NODE(proc->super.proc_flags) &&
+            window_is_near(comm, rank))
+            return true;
     }
-    if (!err && window->memory) {
-        card->key = skua_mem_key(window->memory);
-        card->address = (uintptr_t)skua_mem_base(window->memory);
-    }
-    return err;
+    return false;
+}
+
+static skua_err register_memory(struct window *window, void *base, size_t size)
+{
+    skua_mem_opts opts = { .size = sizeof opts,
+                           .flags = SKUA_MEM_NO_OWNER_ATOMICS,
+                           .covers = window_is_dynamic(window) ? window_covers : NULL,
+                           .context = window };
+    return size ? skua_mem_register(pml.ep, base, size, &opts, &window->memory) : SKUA_OK;
+}
+
+/* Memory that nobody maps needs no locked instruction for each element of an accumulate. */
+static skua_err allocate_privately(struct window *window, size_t size)
+{
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pages == MAP_FAILED)
+        return fail(SKUA_ERR_MEMORY, "cannot allocate %zu bytes: %m", size);
+    window->pages = pages;
+    window->pages_size = size;
+    return register_memory(window, pages, size);
+}
+
+static skua_err open_memory(struct window *window, void *base, size_t size,
+                            ompi_communicator_t *comm)
+{
+    int flavor = window->win->w_flavor;
+    if (flavor == MPI_WIN_FLAVOR_CREATE || flavor == MPI_WIN_FLAVOR_DYNAMIC)
+        return register_memory(window, base, size);
+    if (flavor == MPI_WIN_FLAVOR_SHARED && window->rank > 0)
+        return SKUA_OK;
+    size = max_size(size, 1);
+    return has_neighbour(comm) ? skua_mem_alloc(pml.ep, size, NULL, &window->memory)
+                               : allocate_privately(window, size);
 }
 
 /* ---- Shared windows: all parts lie in rank 0's memory, in order ---- */
@@ -196,7 +217,11 @@ static int set_up(struct window *window, void *base, struct card card, ompi_comm
     if (error)
         return error;
     skua_err err = take_control(window, &card);
-    card.error = pml_failure(err ? err : open_memory(window, base, size, &card));
+    card.error = pml_failure(err ? err : open_memory(window, base, size, comm));
+    if (window->memory) {
+        card.key = skua_mem_key(window->memory);
+        card.address = (uintptr_t)skua_mem_base(window->memory);
+    }
     card.next_is_near = window_is_near(comm, (window->rank + 1) % window->ranks);
     if (!shared && !window_is_dynamic(window))
         window->targets[window->rank].data = (char *)card.address;
@@ -208,6 +233,8 @@ static void destroy(struct window *window)
 {
     if (window->memory)
         skua_mem_free(window->memory);
+    if (window->pages)
+        munmap(window->pages, window->pages_size);
     if (window->slot >= 0)
         opal_pointer_array_set_item(&windows.slots, window->slot, NULL);
     tdestroy(window->attached, free);
@@ -229,6 +256,8 @@ int window_create(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
     }
     *window =
         (struct window){ .win = win, .rank = comm->c_my_rank, .ranks = (int)ranks, .slot = -1 };
+    if (window_is_dynamic(window))
+        size = PTRDIFF_MAX;
     void *given = win->w_flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
     int error =
         set_up(window, given, (struct card){ .size = size, .unit = unit }, comm, info, cards);

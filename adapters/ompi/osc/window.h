@@ -37,7 +37,7 @@ struct target {
     enum hold hold;
     atomic_bool reached;        /* The pointers above are final. */
     atomic_bool uses_engine;    /* Or ever has. */
-    atomic_bool has_borrowed;   /* A buffer of the application, since the last flush. */
+    atomic_bool has_borrowed;   /* Since the last flush, an operation has not been over at once. */
     _Atomic unsigned unflushed; /* Operations; threads may lose count. */
     struct card card;
 };
@@ -65,6 +65,8 @@ struct window {
     struct partners access, exposure;
     int completed; /* How many of the exposure's ranks have. */
     skua_mem *memory;
+    void *pages; /* Of an allocated part that no other rank could map. */
+    size_t pages_size;
     int slot;
     void *attached; /* A tsearch tree, which the endpoint's lock guards. */
     size_t attached_empty;
