@@ -456,6 +456,8 @@ typedef struct skua_rma {
     ptrdiff_t local_stride, remote_stride;
     const skua_signal *signal; /**< Optional, for a put. */
     skua_done *done;           /**< Optional, with a request. */
+    /** It may wait for company until the next poll, flush or message, or a few milliseconds. */
+    bool unhurried;
 } skua_rma;
 
 /** Changes elements that are aligned to their size, each in one step. They are atomic with all
@@ -470,6 +472,7 @@ typedef struct skua_atomic_op {
     const void *compare;
     void *fetched;   /**< Optional: receives the old values. */
     skua_done *done; /**< Optional, with a request. */
+    bool unhurried;  /**< As for a put. */
 } skua_atomic_op;
 
 /** A source of up to this many bytes in all is copied before the starting call returns. */

@@ -104,7 +104,9 @@ static bool post(struct rma_peer *rma, const struct job *job)
         return false;
     copy_bytes(frame, &job->access, head_size);
     blocks_pack((void *)&job->source, 0, frame + head_size, payload);
+    link->unhurried = job->unhurried;
     link_commit(link, head_size + payload);
+    link->unhurried = false;
     return true;
 }
 

@@ -51,6 +51,7 @@ struct ptl_link {
     uint32_t eager_limit;  /* Longer messages wait for their receive. At least PTL_MIN_FRAME. */
     uint32_t stream_frame; /* The best size of frame for a long run of bytes. */
     bool wants_foresight;  /* Set by the engine: ptl_foresee would be worth its cost. */
+    bool unhurried;        /* Likewise, during a commit: the frame may wait for a poll or tend. */
 };
 
 /* Lets the peer reach one buffer. The bytes travel in frames, and only the PTL reads them. */

@@ -97,7 +97,8 @@ static OUTLINE skua_err run_copy(const skua_rma *rma, enum opcode opcode, enum c
                                  skua_req *req)
 {
     bool strided = rma->blocks > 1;
-    struct job job = { .access = {
+    struct job job = { .unhurried = rma->unhurried,
+                       .access = {
                            .opcode = (uint16_t)opcode,
                            .flags = (opcode == OP_GET ? ACCESS_FETCHES : 0) |
                                     (strided ? ACCESS_LONG : 0),
@@ -145,6 +146,7 @@ static OUTLINE skua_err run_atomic(const skua_atomic_op *atomic, enum call call,
                     .blocks = 1 },
         .source = { (char *)atomic->operand, length, 0 },
         .result = { atomic->fetched, length, 0 },
+        .unhurried = atomic->unhurried,
     };
     char pair[2 * sizeof(uint64_t)];
     if (compares) {
@@ -169,7 +171,8 @@ INLINE skua_err copy(const skua_rma *rma, enum opcode opcode, enum call call, sk
                              rma->local_stride,
                              rma->remote_stride,
                              rma->signal,
-                             rma->done };
+                             rma->done,
+                             rma->unhurried };
     return run_copy(&spilt, opcode, call, req);
 }
 
@@ -184,7 +187,8 @@ INLINE skua_err apply(const skua_atomic_op *atomic, enum call call, skua_req *re
                                    atomic->operand,
                                    atomic->compare,
                                    atomic->fetched,
-                                   atomic->done };
+                                   atomic->done,
+                                   atomic->unhurried };
     return run_atomic(&spilt, call, req);
 }
 

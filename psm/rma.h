@@ -145,6 +145,7 @@ void target_on_access(skua_epaddr *peer, enum opcode opcode, const void *frame, 
 struct job {
     struct frame_access access;
     struct blocks source, result;
+    bool unhurried;
 };
 
 /* When a request completes. */

@@ -46,6 +46,8 @@ static bool join_burst(struct ips *ips, struct flow *flow)
         flow->burst_number = burst->number;
         flow->burst_frames = 0;
     }
+    if (flow->conn->link.unhurried)
+        return false;
     burst->was_long |= ++flow->burst_frames >= burst->prompt;
     return flow->burst_frames <= burst->prompt;
 }

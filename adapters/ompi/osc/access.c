@@ -219,7 +219,8 @@ int access_sink(struct access *access, struct layout local, size_t size, char **
     return access->tracker->unpacker ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
-/* ---- Engine operations ---- */
+/* ---- Engine operations. Small ones that fetch nothing are unhurried: sent early, they would not
+ * shorten the round trip of their flush. ---- */
 
 /* Leaves *req NULL for an access that is not tracked. */
 INLINE skua_err prepare(struct access *access, bool borrows, skua_remote *at, skua_req **req)
@@ -268,6 +269,7 @@ INLINE int start_rma(struct access *access, skua_rma *rma, bool borrows,
     skua_req *req = NULL;
     skua_err err = prepare(access, borrows, &rma->at, &req);
     rma->done = req ? on_piece_done : NULL;
+    rma->unhurried = !borrows && !req;
     if (!err)
         err = start(rma, req);
     return unlikely(err) ? abandon(req, err) : MPI_SUCCESS;
@@ -286,8 +288,10 @@ int access_get(struct access *access, skua_rma *get)
 int access_atomic(struct access *access, skua_atomic_op *atomic, size_t size)
 {
     skua_req *req = NULL;
-    skua_err err = prepare(access, atomic->fetched || size > SKUA_RMA_COPIED, &atomic->at, &req);
+    bool borrows = atomic->fetched || size > SKUA_RMA_COPIED;
+    skua_err err = prepare(access, borrows, &atomic->at, &req);
     atomic->done = req ? on_piece_done : NULL;
+    atomic->unhurried = !borrows && !req;
     if (!err)
         err = skua_iatomic(atomic, req);
     return unlikely(err) ? abandon(req, err) : MPI_SUCCESS;

@@ -26,6 +26,7 @@ static OUTLINE int apply_far(const struct target *target, size_t word, skua_op o
         .count = count,
         .operand = operands,
         .fetched = fetched,
+        .unhurried = !fetched, /* A flush follows. */
     };
     return pml_failure(skua_atomic(&atomic));
 }
