@@ -229,6 +229,7 @@ INLINE skua_err prepare(struct access *access, bool borrows, skua_remote *at, sk
     struct target *target = access->place.target;
     at->peer = target->peer;
     at->key = target->card.key;
+    at->offset += target->card.start;
     window_use_engine(window, target);
     if (borrows || access->tracker) {
         atomic_store_explicit(&window->has_borrowed, true, memory_order_relaxed);

@@ -6,6 +6,10 @@
 
 enum { MAX_WINDOWS = 1 << 16 };
 
+/* Large buffers start near the top of a page, and a copy to a place just a few bytes further into
+ * its page is an eighth slower. So an allocated part starts halfway down one. */
+enum { STAGGER = 2 * KIB };
+
 /* The controls of all windows share one allocation, which a neighbour maps once. */
 static struct {
     opal_pointer_array_t slots;
@@ -46,9 +50,10 @@ skua_epaddr *window_peer(struct window *window, int rank)
                         : fail(NULL, "no way to rank %d of a window: %s", rank, explanation());
 }
 
-static skua_err find_pointer(struct window *window, int rank, uint64_t key, void **pointer)
+static skua_err find_pointer(struct window *window, int rank, uint64_t key, uint64_t offset,
+                             void **pointer)
 {
-    skua_remote at = { .peer = window_peer(window, rank), .key = key };
+    skua_remote at = { .peer = window_peer(window, rank), .key = key, .offset = offset };
     return at.peer ? skua_mem_pointer(&at, pointer) : SKUA_ERR_UNREACHABLE;
 }
 
@@ -56,13 +61,14 @@ static skua_err find_pointer(struct window *window, int rank, uint64_t key, void
 int window_map(struct window *window, int rank)
 {
     struct target *target = &window->targets[rank];
-    void *controls = NULL, *data = target->data;
-    skua_err err = find_pointer(window, rank, target->card.control_key, &controls);
+    void *control = NULL, *data = target->data;
+    skua_err err = find_pointer(window, rank, target->card.control_key,
+                                (size_t)target->card.slot * sizeof(struct control), &control);
     if (!err && window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE)
-        err = find_pointer(window, rank, target->card.key, &data);
+        err = find_pointer(window, rank, target->card.key, target->card.start, &data);
     if (err)
         return pml_failure(err);
-    target->control = controls ? (struct control *)controls + target->card.slot : NULL;
+    target->control = control;
     target->data = data;
     target->reached = true;
     return MPI_SUCCESS;
@@ -158,7 +164,7 @@ static int measure_shared(ompi_communicator_t *comm, opal_info_t *info, struct c
 static int map_shared(struct window *window, ompi_communicator_t *comm)
 {
     void *data = NULL;
-    skua_err err = find_pointer(window, 0, window->targets[0].card.key, &data);
+    skua_err err = find_pointer(window, 0, window->targets[0].card.key, 0, &data);
     if (!err && !data)
         err = fail(SKUA_ERR_MEMORY, "cannot map the memory of a shared window");
     int worst = pml_failure(err);
@@ -216,11 +222,12 @@ static int set_up(struct window *window, void *base, struct card card, ompi_comm
     int error = shared ? measure_shared(comm, info, &card, &size) : MPI_SUCCESS;
     if (error)
         return error;
+    card.start = window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE ? STAGGER : 0;
     skua_err err = take_control(window, &card);
-    card.error = pml_failure(err ? err : open_memory(window, base, size, comm));
+    card.error = pml_failure(err ? err : open_memory(window, base, card.start + size, comm));
     if (window->memory) {
         card.key = skua_mem_key(window->memory);
-        card.address = (uintptr_t)skua_mem_base(window->memory);
+        card.address = (uintptr_t)skua_mem_base(window->memory) + card.start;
     }
     card.next_is_near = window_is_near(comm, (window->rank + 1) % window->ranks);
     if (!shared && !window_is_dynamic(window))

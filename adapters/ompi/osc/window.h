@@ -18,6 +18,7 @@ struct control {
 /* What each rank tells the others about its part. */
 struct card {
     uint64_t size, address, key;
+    uint64_t start; /* Of the part, within the memory that the key opens. */
     uint64_t control_key;
     uint64_t serial; /* Tells the rank's windows apart in messages to it. */
     int slot;        /* Of its control. */
