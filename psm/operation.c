@@ -7,6 +7,8 @@ enum {
      * wait for its write to end. */
     LEAST_GRANTED_BLOCK = 2 * KIB,
     LEAST_GRANTED_BEFORE_SIGNAL = 16 * KIB,
+    /* A shorter source is cheaper to copy than to lend. */
+    LEAST_LENT = 64 * KIB,
     /* Past this many operations to one peer, a blocking call waits even if its source is copied. */
     MOST_LIVE = 256,
 };
@@ -25,6 +27,8 @@ struct operation {
             struct outgoing out;
             bool sent;
             enum verdict verdict;
+            struct loans loans;
+            skua_status answer; /* If it came before the loans were back. */
         };
         struct {
             struct ptl_op ptl_op;
@@ -118,6 +122,30 @@ static void on_sent(UNUSED skua_epaddr *peer, struct outgoing *out, skua_err err
         release_source(op);
 }
 
+/* Ends an operation that has had its answer, once the link has let go of its source. */
+static void finish_answered(struct operation *op, skua_err err, skua_tag cause)
+{
+    op->answer = (skua_status){ .tag = cause, .error = err };
+    list_detach(&op->turn_link);
+    if (!op->loans.count)
+        finish(op, err, cause);
+}
+
+static void on_loan_returned(struct ptl_op *ptl_op, UNUSED bool succeeded)
+{
+    struct operation *op = container_of(ptl_op, struct operation, loans.op);
+    if (!--op->loans.count && list_empty(&op->turn_link))
+        finish(op, op->answer.error, op->answer.tag);
+}
+
+/* Where the caller waits for the answer anyway, and that is empty. */
+static bool may_lend(const struct operation *op)
+{
+    const struct frame_access *access = &op->job.access;
+    return op->ending == WHEN_COMPLETE && access->blocks == 1 && access->length >= LEAST_LENT &&
+           !access_result(access) && access_payload(access);
+}
+
 static void go_in_frames(struct operation *op)
 {
     struct rma_peer *rma = op->rma;
@@ -128,6 +156,7 @@ static void go_in_frames(struct operation *op)
     op->confirms = rma->unconfirmed;
     rma->unconfirmed = false;
     op->sent = false;
+    op->loans = (struct loans){ .op.done = on_loan_returned };
     if (!post(rma, &op->job)) {
         op->out = (struct outgoing){
             .head = access,
@@ -137,6 +166,10 @@ static void go_in_frames(struct operation *op)
             .length = access_payload(access),
             .sent = on_sent,
         };
+        if (may_lend(op)) {
+            op->out.body = (struct user_data){ .data = op->job.source.base };
+            op->out.loans = &op->loans;
+        }
         if (!outbox_try(peer, &op->out)) {
             outbox_queue(peer, &op->out);
             return;
@@ -166,7 +199,7 @@ void operation_on_answer(skua_epaddr *peer, const struct frame_head *frame, size
         peer_sent_garbage(peer, "an answer of the wrong length");
     } else if (op) {
         blocks_unpack(&op->job.result, 0, frame + 1, size);
-        succeed(op);
+        finish_answered(op, SKUA_OK, (skua_tag){ 0 });
     }
 }
 
@@ -190,9 +223,9 @@ static void finish_answer(skua_epaddr *peer, const struct inbound *inbound, skua
 {
     struct operation *op = inbound->target;
     if (!err && !op->verdict)
-        succeed(op);
+        finish_answered(op, SKUA_OK, (skua_tag){ 0 });
     else if (!err && is_refusal(peer, op->verdict))
-        finish(op, SKUA_ERR_ACCESS, refusal(op->job.access.key, op->verdict));
+        finish_answered(op, SKUA_ERR_ACCESS, refusal(op->job.access.key, op->verdict));
 }
 
 void operation_on_long_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size)
@@ -213,7 +246,7 @@ void operation_on_refusal(skua_epaddr *peer, const struct frame_transfer *frame)
     skua_tag cause = refusal(said.id, said.head.value);
     struct operation *op = said.head.flags & ACCESS_WANTS_ANSWER ? answered(peer) : NULL;
     if (op)
-        finish(op, SKUA_ERR_ACCESS, cause);
+        finish_answered(op, SKUA_ERR_ACCESS, cause);
     else if (peer->rma && !peer->error)
         flush_note_failure(peer->rma, SKUA_ERR_ACCESS, cause);
 }

@@ -29,14 +29,26 @@ bool send_frame(skua_epaddr *peer, const void *head, size_t head_size, const str
     return true;
 }
 
+static bool lend_frame(struct ptl_link *link, const void *head, size_t head_size,
+                       struct outgoing *out, size_t *size)
+{
+    out->loans->count++;
+    *size = link->ops->lend(link, head, head_size, (const char *)out->body.data + out->offset,
+                            out->length - out->offset, &out->loans->op);
+    out->loans->count -= !*size;
+    return *size;
+}
+
 static bool push(skua_epaddr *peer, struct outgoing *out)
 {
     static const struct frame_head more = { .opcode = OP_MORE };
     while (out->head || out->offset < out->length) {
         size_t head_size = out->head ? out->head_size : sizeof more;
         size_t size = min_size(out->length - out->offset, out->frame_size - head_size);
-        if (!send_frame(peer, out->head ? out->head : &more, head_size, &out->body, out->offset,
-                        &size))
+        const void *head = out->head ? out->head : &more;
+        if (out->loans && peer->link->ops->lend
+                ? !lend_frame(peer->link, head, head_size, out, &size)
+                : !send_frame(peer, head, head_size, &out->body, out->offset, &size))
             return false;
         out->head = NULL;
         out->offset += size;

@@ -6,6 +6,12 @@
 #include "psm/copy.h"
 #include "psm/endpoint.h"
 
+/* Frames that borrow a body. op's done must count each off. */
+struct loans {
+    struct ptl_op op;
+    size_t count;
+};
+
 struct outgoing {
     struct list link;
     const void *head; /* Goes before the first bytes; NULL once it has. */
@@ -13,6 +19,7 @@ struct outgoing {
     uint32_t frame_size; /* The most that one frame should hold. */
     struct user_data body;
     size_t offset, length;
+    struct loans *loans; /* Optional, for a contiguous body that a link with lend may borrow. */
     /* Runs inside the engine, when the last frame has gone or the peer is lost. */
     void (*sent)(skua_epaddr *peer, struct outgoing *out, skua_err err);
 };
