@@ -50,7 +50,7 @@ mpi_run() {
 # check_windows RANKS [threads]
 check_windows() {
     mpi_run "$1" "$BUILD/test/mpi-suite" ${2:+"$2" window_threads} windows accumulates epochs \
-        window_errors
+        window_progress window_errors
     grep -qE "^skua\[[0-9]+\]: $TRANSPORT puts [1-9]" "$output" || reject "no put went over $TRANSPORT"
 }
 

@@ -154,6 +154,18 @@ WINDOW_TEST(epochs, the_target_need_make_no_call, WORD + BLOCK)
     free(out);
 }
 
+/* MPI would let it wait for the flush. */
+WINDOW_TEST(window_progress, a_put_arrives_while_both_sides_make_no_call, WORD)
+{
+    const int64_t one = 1;
+    MPI_Win_lock_all(0, arena->win);
+    MPI_Barrier(comm);
+    MPI_Put(&one, 1, MPI_INT64_T, next, at(arena, next, 0), 1, MPI_INT64_T, arena->win);
+    while (!atomic_load((_Atomic int64_t *)arena->mine))
+        sched_yield();
+    MPI_Win_unlock_all(arena->win);
+}
+
 WINDOW_TEST(epochs, messages_move_while_a_rank_polls_its_window, WORD)
 {
     MPI_Request request;
