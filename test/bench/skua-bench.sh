@@ -44,6 +44,11 @@ shows 'install gnuplot-nox'
 fails "${pair[@]}" --plot "$plots/picture.bmp"
 shows 'ends in .svg'
 
+if unshare --ipc true 2> /dev/null; then
+    succeeds "$BUILD/bin/mpspawn" -n 2 unshare --ipc "$bench" --time 1 --sizes 8 am-latency
+    shows '^8( [0-9.]+){3}$' 1
+fi
+
 fails "$bench"
 shows 'mpspawn -n 2 skua-bench'
 fails "$bench" speed

@@ -33,6 +33,8 @@ struct floor_memory {
     struct line ping[LINES], pong[LINES];
 };
 
+const size_t floor_memory_size = sizeof(struct floor_memory);
+
 void floor_join(struct floor *floor, int id)
 {
     *floor = (struct floor){ .memory = shmat(id, NULL, 0), .id = id, .side = 1 };

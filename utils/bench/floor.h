@@ -17,6 +17,8 @@ struct floor {
 /* Both exit on failure. The memory goes away with the last process. */
 void floor_create(struct floor *floor);
 void floor_join(struct floor *floor, int id);
+/* For sides that have found their own way to share that much zeroed memory. */
+extern const size_t floor_memory_size;
 
 /* The nanoseconds that a cache line takes to cross, on side 0. Lasts about a millisecond. */
 double floor_line(struct floor *floor);

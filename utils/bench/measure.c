@@ -39,13 +39,19 @@ static void run_atomics(struct team *team, const struct load *load, uint64_t cou
         word++;
 }
 
-void team_start(struct team *team)
+static void share_floor(struct team *team)
 {
     if (team->rank == 0)
         floor_create(&team->floor);
     int id = (int)team->agree((uint64_t)team->floor.id);
     if (team->rank == 1)
         floor_join(&team->floor, id);
+}
+
+void team_start(struct team *team)
+{
+    if (!team->floor.memory)
+        share_floor(team);
     team->floor.idle = team->progress;
 }
 

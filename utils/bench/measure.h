@@ -27,7 +27,7 @@ struct sample {
     double line_before, line_after;
 };
 
-/* Call once, with the fields up to duration set. */
+/* Call once, with the fields up to duration set, and perhaps the floor's memory and side. */
 void team_start(struct team *team);
 
 struct sample measure(struct team *team, const struct test *test, size_t size);

@@ -2,6 +2,7 @@
 
 #include <skua_job.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { HANDLER = 1 };
 
@@ -188,6 +189,24 @@ const struct test am_ping_pong = { "AM ping-pong", run_am_ping_pong, FLOW_BOTH_W
                   tag_stream = { "tag stream", run_tag_stream, FLOW_ONE_WAY, WINDOW,
                                  .floor = FLOOR_RING };
 
+/* Containers cannot share the floor's usual memory. Skua's own starts a thread, so it is second. */
+static void share_floor_if_apart(struct team *team)
+{
+    struct stat ipc = { 0 };
+    stat("/proc/self/ns/ipc", &ipc);
+    if (native_swap(ipc.st_ino) == ipc.st_ino)
+        return;
+    skua_mem *mem;
+    must(skua_mem_alloc(ep, floor_memory_size, NULL, &mem));
+    void *memory = skua_mem_base(mem);
+    skua_remote first = { peer, .key = agree(skua_mem_key(mem)) };
+    if (team->rank == 1)
+        must(skua_mem_pointer(&first, &memory));
+    if (!memory)
+        errx(EXIT_FAILURE, "measuring the floor needs two ranks that can share memory");
+    team->floor = (struct floor){ memory, .side = team->rank };
+}
+
 const char *native_start(struct team *team)
 {
     must(skua_job_join(NULL, &job));
@@ -201,6 +220,7 @@ const char *native_start(struct team *team)
     skua_am_register(ep, HANDLER, on_message, NULL);
     team->agree = agree;
     team->progress = native_progress;
+    share_floor_if_apart(team);
     team_start(team);
     return skua_epaddr_transport(peer);
 }
