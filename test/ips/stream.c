@@ -11,14 +11,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define USAGE \
-    "usage: stream [-r SENDERS] [-n MESSAGES] [-s SIZE] [-c CHECK-EVERY] [-w SECONDS] [-e] FILE"
+#define USAGE                                                                                     \
+    "usage: stream [-r SENDERS] [-n MESSAGES] [-s SIZE] [-c CHECK-EVERY] [-w SECONDS] [-u] [-e] " \
+    "FILE"
 
 enum { WINDOW = 64, MOST_SENDERS = 256 };
 
 static size_t senders; /* 0 in a sender. */
 static size_t messages = 200, size = 100001, check_every = 1;
 static unsigned away; /* Seconds for which the receiver makes no call, once all are connected. */
+static bool until_removed; /* It also stays away until the file has been removed. */
 static bool by_epid;
 static const char *file;
 static skua_ep *ep;
@@ -31,7 +33,7 @@ static void must(skua_err err)
 
 static void read_options(int argc, char **argv)
 {
-    for (int option; (option = getopt(argc, argv, "r:n:s:c:w:e")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "r:n:s:c:w:ue")) != -1;) {
         size_t number = optarg ? strtoul(optarg, NULL, 10) : 0;
         if (option == 'r')
             senders = number;
@@ -43,6 +45,8 @@ static void read_options(int argc, char **argv)
             check_every = number;
         else if (option == 'w')
             away = (unsigned)number;
+        else if (option == 'u')
+            until_removed = true;
         else if (option == 'e')
             by_epid = true;
         else
@@ -123,6 +127,8 @@ static void receive_all(char *buffers)
     for (size_t i = 0; i < senders; i++)
         must(skua_mq_send(&(skua_send){ .to = greetings[i].peer }));
     sleep(away);
+    while (until_removed && access(file, F_OK) == 0)
+        usleep(10000);
     skua_req requests[WINDOW];
     size_t total = senders * messages;
     for (size_t i = 0; i < total + WINDOW; i++) {
@@ -142,7 +148,9 @@ int main(int argc, char **argv)
 {
     read_options(argc, argv);
     static const char key[SKUA_KEY_SIZE] = "a key for tests";
-    skua_ep_opts opts = { .size = sizeof opts, .devices = "verbs,udp", .job_key = by_epid ? key : NULL };
+    skua_ep_opts opts = { .size = sizeof opts,
+                          .devices = "verbs,udp",
+                          .job_key = by_epid ? key : NULL };
     must(skua_ep_open(&opts, &ep));
     char *buffers = malloc(WINDOW * size);
     if (!buffers)

@@ -55,6 +55,12 @@ succeed() {
     done
 }
 
+# proceed: lets a receiver with -u go on.
+proceed() {
+    rm "$work/card"
+    succeed
+}
+
 transfer() {
     begin "$@"
     succeed

@@ -17,23 +17,23 @@ expect "verbs bytes_resent [1-9]"
 lose a1 0
 lose b1 0
 
-SKUA_NET_TIMEOUT=2 begin "a killed peer" rxea1 rxeb1 -w 30
+SKUA_NET_TIMEOUT=4 begin "a killed peer" rxea1 rxeb1 -w 30
 await_connection
-kill -KILL "$receiver"
+{ kill -KILL "$receiver" && wait "$receiver"; } 2> /dev/null || true
 sender_fails "10.78.1.1 QP [0-9]+ has been silent"
 
 for end in a1 b1; do
-    begin "the wire that carries the frames loses all from $end" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 20
+    begin "the wire that carries the frames loses all from $end" rxea1,rxea2 rxeb1,rxeb2 -u -n 20
     await_connection
     lose $end 100
-    succeed
+    proceed
     lose $end 0
 done
 
-begin "its interface goes down" rxea1,rxea2 rxeb1,rxeb2 -w 1 -n 20
+begin "its interface goes down" rxea1,rxea2 rxeb1,rxeb2 -u -n 20
 await_connection
 ip link set a1 down
-succeed
+proceed
 expect "verbs port_events [1-9]"
 ip link set a1 up
 
