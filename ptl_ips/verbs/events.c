@@ -96,8 +96,10 @@ static void take_news(struct verbs *verbs, size_t index)
 static void empty_channel(const struct rail *rail)
 {
     struct ibv_cq *cq;
-    for (void *unused; ibv.get_cq_event(rail->channel, &cq, &unused) == 0;)
+    for (void *is_armed; ibv.get_cq_event(rail->channel, &cq, &is_armed) == 0;) {
         ibv.ack_cq_events(cq, 1);
+        *(bool *)is_armed = false;
+    }
 }
 
 /* A channel must stay readable for a sleeper, so it is emptied only when it is armed again. */
@@ -171,7 +173,7 @@ void events_watch(struct datalink *link, bool watched)
     link->backlog = !list_empty(&verbs->bounces);
     for (size_t rail = 0; rail < verbs->rail_count; rail++) {
         struct queue *queue = &verbs->stations[rail].queue;
-        if (ibv_req_notify_cq(queue->receive_cq, 0) && verbs->rails[rail].is_up)
+        if (!cq_arm(queue->receive_cq) && verbs->rails[rail].is_up)
             link->watched = false;
         link->backlog |= queue_peek(queue);
     }

@@ -257,8 +257,8 @@ static bool make_pair(struct queue *queue)
     const struct rail *rail = queue->rail;
     queue->send_cq = ibv.create_cq(rail->context, (int)queue->send_depth, NULL, NULL, 0);
     if (queue->send_cq)
-        queue->receive_cq =
-            ibv.create_cq(rail->context, (int)queue->receive_depth, NULL, rail->channel, 0);
+        queue->receive_cq = ibv.create_cq(rail->context, (int)queue->receive_depth,
+                                          &queue->is_armed, rail->channel, 0);
     if (!queue->receive_cq)
         return fail(false, "cannot make a completion queue: %m");
     queue->max_parts = rail->limits.max_sge >= INLINE_PARTS ? INLINE_PARTS : 1;

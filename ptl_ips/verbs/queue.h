@@ -19,6 +19,7 @@ struct queue {
     struct ibv_cq *send_cq, *receive_cq;
     struct ibv_mr *buffers;
     size_t mtu;
+    bool is_armed;
     bool broken; /* It takes no sends until it has been restarted. */
     /* Send number n has slot n % send_depth. All before `finished` have left the device. */
     uint64_t posted, finished, signalled;

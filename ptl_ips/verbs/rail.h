@@ -27,8 +27,7 @@ struct rail {
     uint32_t max_message;
     uint8_t port;
     bool is_roce;
-    bool is_up;   /* Follows the port's events. */
-    bool is_near; /* No other is nearer to the cores that opened the endpoint. */
+    bool is_up; /* Follows the port's events. */
     bool needs_grh;
     bool is_routable; /* RoCE v2. */
     uint8_t prefix;   /* How many bits of the GID all ports on its subnet share. */
@@ -36,6 +35,15 @@ struct rail {
     uint16_t pkey, pkey_index;
     struct port_address address;
 };
+
+/* Asks for an event on the channel at the next completion. The queue's context points to a flag,
+ * which whoever takes the event clears: until then, a ConnectX would ignore another request. */
+static inline bool cq_arm(struct ibv_cq *cq)
+{
+    bool *is_armed = cq->cq_context;
+    *is_armed = *is_armed || ibv_req_notify_cq(cq, 0) == 0;
+    return *is_armed;
+}
 
 /* All that a queue pair needs to reach one port from one rail. */
 struct way {

@@ -117,7 +117,6 @@ static void take_ports(struct verbs *verbs, struct survey *survey, const struct 
             continue;
         }
         first = first ? first : at;
-        verbs->rails[verbs->rail_count].is_near = at->distance <= first->distance;
         note_use(fact, at, &verbs->stations[verbs->rail_count++]);
     }
     if (first && first->fabric != INFINIBAND)

@@ -48,7 +48,7 @@ struct track {
     struct ibv_cq *cq;
     unsigned capacity, load; /* In chunks. */
     unsigned orphans;        /* Load of lanes that are gone, which may still be in the queue. */
-    bool armed, broken;
+    bool is_armed, broken;
     struct bounce bounce;
 };
 

@@ -18,9 +18,7 @@ bool track_is_usable(const struct track *track)
 
 bool track_arm(struct track *track)
 {
-    if (track->cq && !track->armed && !track->broken)
-        return track->armed = ibv_req_notify_cq(track->cq, 0) == 0;
-    return true;
+    return !track->cq || track->broken || cq_arm(track->cq);
 }
 
 bool track_open(struct track *track)
@@ -30,8 +28,8 @@ bool track_open(struct track *track)
     const struct rail *rail = track->rail;
     track->capacity =
         (unsigned)min_size(MOST_CHUNKS, (size_t)rail->limits.max_cqe / ENTRIES_PER_CHUNK);
-    track->cq = ibv.create_cq(rail->context, (int)(track->capacity * ENTRIES_PER_CHUNK), NULL,
-                              rail->channel, 0);
+    track->cq = ibv.create_cq(rail->context, (int)(track->capacity * ENTRIES_PER_CHUNK),
+                              &track->is_armed, rail->channel, 0);
     /* A thread may be asleep already. */
     track_arm(track);
     return track->cq;
@@ -59,7 +57,6 @@ int track_reap(struct rdma *rdma, struct track *track)
     unsigned freed = count < BATCH ? track->orphans : 0;
     track->load -= freed;
     track->orphans -= freed;
-    track->armed &= !count;
     rdma->counters[RDMA_COMPLETIONS] += (unsigned)count;
     for (int i = 0; i < count; i++) {
         struct lookup_node *node = lookup_find(&rdma->lane_table, completions[i].wr_id);
