@@ -43,6 +43,7 @@ static void abandon(struct verbs *verbs, size_t index)
 {
     struct rail *rail = &verbs->rails[index];
     rail->is_up = false;
+    verbs->stations[index].is_abandoned = true;
     epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->context->async_fd, NULL);
     epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->channel->fd, NULL);
     sa_abandon(verbs, index);
@@ -82,13 +83,15 @@ static void on_event(struct verbs *verbs, size_t index, const struct ibv_async_e
 
 static void take_news(struct verbs *verbs, size_t index)
 {
-    struct ibv_async_event event;
-    while (ibv.get_async_event(verbs->rails[index].context, &event) == 0) {
-        ibv.ack_async_event(&event);
+    for (struct ibv_async_event event; !verbs->stations[index].is_abandoned;) {
+        if (ibv.get_async_event(verbs->rails[index].context, &event) == 0)
+            ibv.ack_async_event(&event);
+        else if (errno == EIO)
+            event = (struct ibv_async_event){ .event_type = IBV_EVENT_DEVICE_FATAL };
+        else
+            return;
         on_event(verbs, index, &event);
     }
-    if (errno == EIO)
-        abandon(verbs, index);
 }
 
 /* ---- Chores ---- */

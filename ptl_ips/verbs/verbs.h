@@ -63,6 +63,7 @@ struct station {
     struct queue queue;
     skua_subnet *subnet; /* Only on InfiniBand. */
     bool has_umad;
+    bool is_abandoned; /* Its device has failed for good. */
     bool is_unwatched; /* epoll refused the subnet's descriptor, so it is polled. */
     unsigned asking;   /* Questions to the SA that are open. */
     nsec_t restart_at; /* A queue is not restarted again before then. */
