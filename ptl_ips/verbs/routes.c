@@ -9,8 +9,8 @@
 
 enum {
     ROCE_HOP_LIMIT = 64,
-    /* RoCE has no SA to ask. 67 ms is ample for a LAN, and a lane that times out loses nothing. */
-    ROCE_PACKET_LIFETIME = 14,
+    /* RoCE has no SA to ask. 17 ms is ample for a LAN, and a lane that times out loses nothing. */
+    ROCE_PACKET_LIFETIME = 12,
 };
 
 #define FAILURE_LASTS (2 * SEC)

@@ -48,10 +48,13 @@ struct note_end pair_describe(const struct rdma *rdma, const struct track *track
     };
 }
 
-/* Covers the way there and back, and the time that the peer's device may take to answer. */
+/* The way there and back, plus the time that the peer's device may take to answer. These are
+ * exponents, and the sum is rounded to the nearest. */
 static uint8_t timeout_of(const struct way *way, const struct note_end *theirs)
 {
-    size_t needed = max_size(way->packet_lifetime + 1U, theirs->ack_delay);
+    size_t travel = way->packet_lifetime + 1U, delay = theirs->ack_delay;
+    size_t longer = max_size(travel, delay), shorter = min_size(travel, delay);
+    size_t needed = longer + (longer - shorter <= 1);
     return (uint8_t)min_size(max_size(needed, SHORTEST_TIMEOUT), LONGEST_TIMEOUT);
 }
 
