@@ -1,11 +1,11 @@
 #include "ptl_ips/verbs/queue.h"
 
 #include "base/cancel.h"
+#include "ptl_ips/verbs/buffers.h"
 #include "ptl_ips/wire.h"
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum {
     Q_KEY = 0x534b5541, /* "SKUA". A key with the top bit set would need privilege. */
@@ -222,21 +222,15 @@ void queue_restart(struct queue *queue)
     start(queue);
 }
 
-/* A child must not share these pages: on older kernels the parent's next write would move them. */
 static bool make_buffers(struct queue *queue)
 {
     size_t size = buffer_size(queue);
     queue->receives = calloc(queue->receive_depth, sizeof *queue->receives);
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return fail(false, "no memory for its buffers");
-    if (queue->receives && madvise(memory, size, MADV_DONTFORK) == 0)
-        queue->buffers = ibv.reg_mr(queue->rail->pd, memory, size, IBV_ACCESS_LOCAL_WRITE);
-    if (!queue->buffers) {
-        explain("cannot register %zu KiB: %m; raise ulimit -l", size / KIB);
-        munmap(memory, size);
-        return false;
-    }
+    if (!queue->receives)
+        return fail(false, "out of memory");
+    queue->buffers = buffers_new(queue->rail, size);
+    if (!queue->buffers)
+        return fail(false, "cannot register %zu KiB: %m; raise ulimit -l", size / KIB);
     for (size_t i = 0; i < queue->receive_depth; i++) {
         struct receive *receive = &queue->receives[i];
         receive->part = (struct ibv_sge){ (uintptr_t)slot(queue, queue->send_depth + i) - GRH_SIZE,
@@ -303,11 +297,7 @@ void queue_close(struct queue *queue)
         ibv.destroy_cq(queue->send_cq);
     if (queue->receive_cq)
         ibv.destroy_cq(queue->receive_cq);
-    if (queue->buffers) {
-        void *memory = queue->buffers->addr;
-        ibv.dereg_mr(queue->buffers);
-        munmap(memory, buffer_size(queue));
-    }
+    buffers_free(queue->buffers);
     free(queue->receives);
     *queue = (struct queue){ 0 };
 }

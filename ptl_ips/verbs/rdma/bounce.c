@@ -1,7 +1,7 @@
 /* Registered slots, for buffers that are not worth registering. */
 #include "ptl_ips/verbs/rdma/state.h"
 
-#include <sys/mman.h>
+#include "ptl_ips/verbs/buffers.h"
 
 enum { SLOTS_SIZE = BOUNCE_SLOTS * BOUNCE_SIZE, MAPPED_SIZE = SLOTS_SIZE + CACHE_LINE };
 
@@ -16,26 +16,15 @@ bool bounce_open(struct rdma *rdma, struct track *track)
     if (now < bounce->retry_at)
         return false;
     bounce->retry_at = now + SEC;
-    void *memory =
-        mmap(NULL, MAPPED_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        return false;
-    bounce->mr =
-        track_register(rdma, track, memory, MAPPED_SIZE, (uintptr_t)memory, IBV_ACCESS_LOCAL_WRITE);
-    if (bounce->mr)
-        bounce->free = UINT64_MAX;
-    else
-        munmap(memory, MAPPED_SIZE);
+    bounce->mr = buffers_new(track->rail, MAPPED_SIZE);
+    bounce->free = UINT64_MAX;
+    rdma->counters[bounce->mr ? RDMA_REGISTRATIONS : RDMA_REGISTRATIONS_REFUSED]++;
     return bounce->mr;
 }
 
 void bounce_close(struct bounce *bounce)
 {
-    if (!bounce->mr)
-        return;
-    void *memory = bounce->mr->addr;
-    track_deregister(&bounce->mr);
-    munmap(memory, MAPPED_SIZE);
+    buffers_free(bounce->mr);
 }
 
 char *bounce_take(struct bounce *bounce)
