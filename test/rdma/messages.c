@@ -51,6 +51,57 @@ TEST(new_memory_at_an_old_address_is_what_travels, ANY)
     ship_from_new_pages_in_one_place(&pair);
 }
 
+/* The message waits for its receive. */
+static void offer(const struct pair *pair, skua_req *send, void *from, size_t size)
+{
+    assert_ok(skua_mq_isend(&(skua_send){ pair->to_b, tag_of(0), from, .length = size }, send));
+}
+
+static void accept_offer(const struct pair *pair, skua_req *send, const void *from, size_t size)
+{
+    skua_req recv;
+    void *into = map_at(NULL, size);
+    assert_ok(skua_mq_irecv(pair->b->ep,
+                            &(skua_recv){ exactly(pair->to_a, tag_of(0)), into, .capacity = size },
+                            &recv));
+    POLL_UNTIL(skua_mq_test(send) && skua_mq_test(&recv));
+    assert_ok(recv.status.error);
+    assert_true(memcmp(into, from, size) == 0);
+}
+
+TEST(sends_of_one_buffer_share_a_registration_while_they_last, ANY)
+{
+    enum { SIZE = 256 * KIB };
+    struct pair pair = pair_on_rails(1);
+    size_t pinned = pinned_bytes();
+    void *from = map_at(NULL, SIZE);
+    pattern_fill(from, SIZE, 1);
+    skua_req sends[3];
+    for (size_t i = 0; i < COUNT_OF(sends); i++)
+        offer(&pair, &sends[i], from, SIZE);
+    for (size_t i = 0; i < COUNT_OF(sends); i++)
+        accept_offer(&pair, &sends[i], from, SIZE);
+    assert_counter(pair.b, "rdma_read_bytes", COUNT_OF(sends) * SIZE);
+    assert_counter(pair.a, "rdma_registrations", 1);
+    assert_int_equal(pinned_bytes(), pinned);
+}
+
+TEST(a_send_from_part_of_a_buffer_keeps_none_of_the_rest_registered, ANY)
+{
+    enum { PART = 256 * KIB, WHOLE = 2 * PART };
+    struct pair pair = pair_on_rails(1);
+    char *from = map_at(NULL, WHOLE);
+    skua_req whole, part, again;
+    offer(&pair, &whole, from, WHOLE);
+    offer(&pair, &part, from, PART);
+    accept_offer(&pair, &whole, from, WHOLE);
+    pattern_fill(map_at(from + PART, PART), PART, 1);
+    offer(&pair, &again, from, WHOLE);
+    accept_offer(&pair, &part, from, PART);
+    accept_offer(&pair, &again, from, WHOLE);
+    assert_counter(pair.b, "rdma_read_bytes", 2 * WHOLE + PART);
+}
+
 TEST(a_region_of_the_whole_address_space_caches_nothing, ANY)
 {
     struct pair pair = pair_on_rails(1);

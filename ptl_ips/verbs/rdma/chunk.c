@@ -98,9 +98,9 @@ static bool reach_memory(struct chunk *chunk)
     const struct ibv_mr *mr = NULL;
     if (!job->bounces) {
         mr = region_cover(rdma, track, local, chunk->size);
-        if (!mr)
-            mr = chunk->mr = track_register(rdma, track, local, chunk->size, (uintptr_t)local,
-                                            job->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE);
+        int access = job->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE;
+        if (!mr && (chunk->pin = pin_take(rdma, track, local, chunk->size, access)))
+            mr = chunk->pin->mr;
     } else if (bounce_open(rdma, track)) {
         mr = track->bounce.mr;
         chunk->bounce = bounce_take(&track->bounce);
@@ -215,7 +215,7 @@ static void leave_lane(struct chunk *chunk)
     struct lane *lane = chunk->lane;
     lane->load--;
     lane->track->load--;
-    track_deregister(&chunk->mr);
+    pin_drop(lane->partner->rdma, &chunk->pin);
     if (chunk->bounce)
         bounce_return(&lane->track->bounce, chunk->bounce);
     chunk->bounce = NULL;

@@ -10,7 +10,7 @@
 enum { SMALLEST_PIECE = MIB, PIECES_TO_OVERLAP = 4 };
 
 struct piece {
-    struct ibv_mr *mr;
+    struct pin *pin;
     uint64_t number;
     uint64_t serial; /* Of the question that it answers. */
 };
@@ -32,9 +32,10 @@ size_t piece_size(const struct rdma *rdma, size_t whole)
 
 static void exposure_free(struct exposure *exposure)
 {
+    struct rdma *rdma = exposure->partner->rdma;
     for (size_t i = 0; i < PIECE_WINDOW; i++)
-        track_deregister(&exposure->pieces[i].mr);
-    lookup_remove(&exposure->partner->rdma->exposure_table, &exposure->node);
+        pin_drop(rdma, &exposure->pieces[i].pin);
+    lookup_remove(&rdma->exposure_table, &exposure->node);
     list_remove(&exposure->link);
     free(exposure);
 }
@@ -57,12 +58,11 @@ static void register_piece(struct exposure *exposure, uint64_t number, size_t ra
     struct rdma *rdma = exposure->partner->rdma;
     struct piece *piece = &exposure->pieces[number % PIECE_WINDOW];
     size_t at = number * exposure->piece_size;
-    char *base = exposure->base + at;
-    track_deregister(&piece->mr);
+    pin_drop(rdma, &piece->pin);
     piece->number = number;
-    piece->mr = track_register(rdma, &rdma->tracks[rail], base,
-                               min_size(exposure->size - at, exposure->piece_size), (uintptr_t)base,
-                               IBV_ACCESS_REMOTE_READ);
+    piece->pin =
+        pin_take(rdma, &rdma->tracks[rail], exposure->base + at,
+                 min_size(exposure->size - at, exposure->piece_size), IBV_ACCESS_REMOTE_READ);
 }
 
 void exposure_on_ask(struct rdma *rdma, struct ptl_link *link, struct note note)
@@ -74,14 +74,14 @@ void exposure_on_ask(struct rdma *rdma, struct ptl_link *link, struct note note)
         ask->number <= (exposure->size - 1) / exposure->piece_size) {
         for (size_t i = 0; i < PIECE_WINDOW; i++)
             if (exposure->pieces[i].number < ask->oldest)
-                track_deregister(&exposure->pieces[i].mr);
+                pin_drop(rdma, &exposure->pieces[i].pin);
         struct piece *piece = &exposure->pieces[ask->number % PIECE_WINDOW];
         if (note.serial > piece->serial) {
             piece->serial = note.serial;
             register_piece(exposure, ask->number, ask->rail);
         }
-        if (note.serial == piece->serial && piece->mr)
-            ask->rkey = piece->mr->rkey;
+        if (note.serial == piece->serial && piece->pin)
+            ask->rkey = piece->pin->mr->rkey;
     }
     note_answer(link, note);
 }
@@ -112,13 +112,13 @@ static bool expose_in_pieces(struct partner *partner, void *base, size_t size, s
     list_append(&partner->exposures, &exposure->link);
     size_t rail = choose_first_rail(partner);
     register_piece(exposure, 0, rail);
-    if (!exposure->pieces[0].mr) {
+    if (!exposure->pieces[0].pin) {
         exposure_free(exposure);
         return false;
     }
     *key = (struct key){ .address = (uintptr_t)base | KEY_IN_PIECES,
                          .exposure = exposure->node.key,
-                         .first_rkey = exposure->pieces[0].mr->rkey,
+                         .first_rkey = exposure->pieces[0].pin->mr->rkey,
                          .piece_kib = (uint16_t)(exposure->piece_size / KIB),
                          .first_rail = (uint16_t)rail };
     return true;

@@ -36,6 +36,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
         .sweep_at = NEVER,
         .job_pool.size = sizeof(struct job),
         .chunk_pool.size = sizeof(struct chunk),
+        .pin_pool.size = sizeof(struct pin),
     };
     for (size_t i = 0; i < params->rail_count; i++)
         rdma->tracks[i].rail = &params->rails[i];
@@ -46,7 +47,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
     list_init(&rdma->overlapping_regions);
     if (lookup_init(&rdma->partner_table) && lookup_init(&rdma->question_table) &&
         lookup_init(&rdma->lane_table) && lookup_init(&rdma->exposure_table) &&
-        lookup_init(&rdma->region_table))
+        lookup_init(&rdma->region_table) && lookup_init(&rdma->pin_table))
         return rdma;
     rdma_close(rdma);
     return NULL;
@@ -61,8 +62,10 @@ void rdma_close(struct rdma *rdma)
     lookup_fini(&rdma->lane_table);
     lookup_fini(&rdma->exposure_table);
     lookup_fini(&rdma->region_table);
+    lookup_fini(&rdma->pin_table);
     pool_fini(&rdma->job_pool);
     pool_fini(&rdma->chunk_pool);
+    pool_fini(&rdma->pin_pool);
     free(rdma);
 }
 

@@ -61,11 +61,19 @@ struct rdma {
     uint64_t serial;
     struct list partners, stalled, questions, ended_jobs;
     struct lookup partner_table, question_table, lane_table, exposure_table, region_table;
+    struct lookup pin_table;
     void *region_tree;
     struct list overlapping_regions;
     nsec_t repeat_at, sweep_at;
-    struct pool job_pool, chunk_pool;
+    struct pool job_pool, chunk_pool, pin_pool;
     uint64_t counters[RDMA_COUNTERS];
+};
+
+struct pin {
+    struct lookup_node node;
+    struct ibv_mr *mr;
+    int access;
+    size_t users;
 };
 
 struct question {
@@ -140,8 +148,8 @@ struct chunk {
     struct lane *lane;
     size_t at, size;
     uint32_t lkey;
-    bool has_asked;    /* Then the key that came with the first piece is void. */
-    struct ibv_mr *mr; /* If it was registered for this chunk alone. */
+    bool has_asked;  /* Then the key that came with the first piece is void. */
+    struct pin *pin; /* If its memory is in no region. */
     char *bounce;
     struct question ask;
 };
@@ -253,6 +261,14 @@ const struct ibv_mr *region_cover(struct rdma *rdma, const struct track *track, 
                                   size_t size);
 /* Whether region_cover is likely to succeed. It registers nothing. */
 bool region_holds(const struct rdma *rdma, const void *base, size_t size);
+
+/* ---- pin.c ---- */
+
+/* NULL if the memory cannot be registered. */
+struct pin *pin_take(struct rdma *rdma, const struct track *track, void *base, size_t size,
+                     int access);
+/* Does nothing if *held is NULL, and makes it so. */
+void pin_drop(struct rdma *rdma, struct pin **held);
 
 /* ---- exposure.c ---- */
 
