@@ -1,5 +1,6 @@
 #include "base/lock.h"
 
+#include "base/cancel.h"
 #include <assert.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@ enum {
     STREAK_FOR_BIAS = 512,
     SPINS_BEFORE_BLOCKING = 64,
     YIELDS_TO_GIVE_WAY = 64,
+    YIELDS_BEFORE_NAPPING = 32,
 };
 
 void lock_init(struct lock *lock)
@@ -73,11 +75,25 @@ static bool is_taken(struct seat *seat)
     return seat && atomic_load_explicit(&seat->depth, memory_order_acquire);
 }
 
+/* The owner may stay long, as when it pins memory, and may need this very core. */
+static void wait_for_owner(unsigned tries)
+{
+    if (tries < YIELDS_BEFORE_NAPPING) {
+        sched_yield();
+        return;
+    }
+    struct timespec nap =
+        to_timespec(earlier((tries - YIELDS_BEFORE_NAPPING + 1) * 50 * USEC, MSEC));
+    int cancel = cancel_off();
+    nanosleep(&nap, NULL);
+    cancel_restore(cancel);
+}
+
 static struct seat *withdraw_bias(struct lock *lock)
 {
     struct seat *owner = revoke_bias(lock);
-    while (is_taken(owner))
-        sched_yield();
+    for (unsigned tries = 0; is_taken(owner); tries++)
+        wait_for_owner(tries);
     return owner;
 }
 
