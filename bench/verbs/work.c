@@ -17,12 +17,13 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
-enum { MOST_WINDOW = 64 };
+enum { MOST_WINDOW = 64, WINDOW_MEMORY = 8 * MIB };
 enum { LIBRARY, DOORBELLS, COMPLETIONS, MEASURES };
 
 static uint64_t counts[MEASURES];
 static _Thread_local uint64_t in_device;
 static int rank, baton_in, baton_out;
+static char *window_memory;
 
 /* ---- Between the library and the provider ---- */
 
@@ -108,6 +109,7 @@ static void await(int count, MPI_Request *requests)
 struct test {
     const char *name;
     int size, window, rounds;
+    enum { REUSED, FIRST_USE, IN_MPI_WINDOW } memory;
 };
 
 static void play(const struct test *test, char *out, char *in, int rounds)
@@ -130,11 +132,15 @@ static void play(const struct test *test, char *out, char *in, int rounds)
 static void measure(const char *contender, const struct test *test)
 {
     size_t size = (size_t)test->size, total = size * (size_t)test->window;
-    char *out = malloc(size), *in = malloc(total);
-    if (!out || !in)
+    /* A message to send and room to receive, and the same again for a first use. */
+    char *heap = malloc(2 * (size + total));
+    if (!heap)
         err(1, "malloc");
+    char *out = test->memory == IN_MPI_WINDOW ? window_memory : heap;
+    play(test, out, out + size, test->rounds);
+    out += test->memory == FIRST_USE ? size + total : 0;
+    char *in = out + size;
     pattern_fill(out, size, 1);
-    play(test, out, in, test->rounds);
     memset(in, 0, total);
     end_phase();
 
@@ -153,8 +159,7 @@ static void measure(const char *contender, const struct test *test)
     for (size_t at = 0; (rank || test->window == 1) && at < total; at += size)
         if (pattern_span(in + at, size, 1) != size)
             errx(1, "%s: a message is wrong", test->name);
-    free(out);
-    free(in);
+    free(heap);
 }
 
 static int open_fifo(const char *directory, int number)
@@ -170,9 +175,14 @@ static int open_fifo(const char *directory, int number)
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
-        { "Ping-pong, 8 B", 8, 1, 1000 },      { "Ping-pong, 700 B", 700, 1, 1000 },
-        { "Stream, 8 B", 8, MOST_WINDOW, 50 }, { "Stream, 200 B", 200, MOST_WINDOW, 50 },
-        { "Stream, 20 kB", 20000, 16, 20 },    { "Stream, 900 kB", 900000, 4, 4 },
+        { "Ping-pong, 8 B", 8, 1, 1000, REUSED },
+        { "Ping-pong, 700 B", 700, 1, 1000, REUSED },
+        { "Stream, 8 B", 8, MOST_WINDOW, 50, REUSED },
+        { "Stream, 200 B", 200, MOST_WINDOW, 50, REUSED },
+        { "Stream, 20 kB", 20000, 16, 20, REUSED },
+        { "Stream, 900 kB", 900000, 4, 4, REUSED },
+        { "Stream, 900 kB, in an MPI window", 900000, 4, 4, IN_MPI_WINDOW },
+        { "Ping-pong, 900 kB, first use of a buffer", 900000, 1, 1, FIRST_USE },
     };
     if (argc != 3)
         errx(2, "usage: work NAME DIRECTORY");
@@ -180,11 +190,14 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     baton_in = open_fifo(argv[2], rank);
     baton_out = open_fifo(argv[2], !rank);
+    MPI_Win window;
+    MPI_Win_allocate(WINDOW_MEMORY, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_memory, &window);
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank)
         take_baton();
     for (size_t i = 0; i < COUNT_OF(tests); i++)
         measure(argv[1], &tests[i]);
     give_baton();
+    MPI_Win_free(&window);
     return MPI_Finalize();
 }
