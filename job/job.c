@@ -112,14 +112,13 @@ static skua_err start(skua_job *job, const skua_ep_opts *opts)
 skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
 {
     skua_ep_opts whole = { 0 };
-    skua_err err = read_options(&whole, sizeof whole, opts, "skua_ep_opts");
-    if (err)
-        return err;
+    if (!read_options(&whole, sizeof whole, opts, "skua_ep_opts"))
+        return SKUA_ERR_ARGUMENT;
     *job = malloc(sizeof **job);
     if (!*job)
         return fail(SKUA_ERR_MEMORY, "no memory for a job");
     int cancel = cancel_off();
-    err = start(*job, &whole);
+    skua_err err = start(*job, &whole);
     cancel_restore(cancel);
     if (err) {
         if ((*job)->launcher)

@@ -31,16 +31,24 @@ static bool needs_network(const skua_ep *ep)
     return true;
 }
 
+static skua_err open_one(skua_ep *ep, const struct ptl_ops *ops, struct ptl **opened)
+{
+    struct setting_values own = { 0 };
+    skua_err err = settings_read_table(ops->settings, &ep->opts, &own);
+    return err ? err
+               : ops->open(&(struct ptl_params){ &ep->settings, &own, ep->keyed, &ep->addr },
+                           opened);
+}
+
 /* A network transport that nobody named is left out if it fails, unless a setting is to blame. */
 static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
 {
     const struct device_list *devices = &ep->settings.devices;
-    const struct ptl_params params = { &ep->settings, ep->keyed, &ep->addr };
     for (size_t i = 0; i < devices->count; i++) {
         const struct ptl_ops *ops = devices->ops[i];
         if (ops->network != network || (network && !needs_network(ep)))
             continue;
-        skua_err err = ops->open(&params, &opened[i]);
+        skua_err err = open_one(ep, ops, &opened[i]);
         if (err)
             opened[i] = NULL;
         if (err && (devices->named || !network || err == SKUA_ERR_ARGUMENT))
@@ -116,9 +124,9 @@ static skua_ep *create(void)
 
 static skua_err set_up(skua_ep *ep, const skua_ep_opts *opts, const struct ptl_ops *alone)
 {
-    skua_err err = read_options(&ep->opts, sizeof ep->opts, opts, "skua_ep_opts");
-    if (!err)
-        err = settings_read(&ep->settings, &ep->opts);
+    if (!read_options(&ep->opts, sizeof ep->opts, opts, "skua_ep_opts"))
+        return SKUA_ERR_ARGUMENT;
+    skua_err err = settings_read(&ep->settings, &ep->opts);
     if (alone)
         ep->settings.devices = (struct device_list){ .ops = { alone }, .count = 1, .named = true };
     if (!err)

@@ -87,7 +87,8 @@ struct ptl_region {
 };
 
 struct ptl_params {
-    const struct settings *settings;
+    const struct settings *settings; /* The engine's, which live as long as the PTL. */
+    const void *own;                 /* The values of the PTL's table, for this call only. */
     bool keyed; /* The secret is a job key, and peers may know only the epid. */
     /* Our own address, which lives as long as the PTL. Network transports open first; they fill in
      * network, and may replace the random epid by one that leads to them. */
@@ -99,6 +100,7 @@ struct ptl_ops {
     bool network; /* Left out when every peer is on this host. */
     /* An adapter moves the bytes of read and write. So a message is read whole, by one op. */
     bool offloads;
+    const struct setting *settings; /* Optional: a table, which several transports may share. */
 
     skua_err (*open)(const struct ptl_params *params, struct ptl **ptl);
     /* Every link has been disconnected. */

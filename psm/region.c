@@ -138,9 +138,8 @@ static skua_err open_region(skua_ep *ep, struct ptl_region region, bool is_new,
 {
     *opened = NULL;
     skua_mem_opts opts = { 0 };
-    skua_err err = read_options(&opts, sizeof opts, given, "skua_mem_opts");
-    if (err)
-        return err;
+    if (!read_options(&opts, sizeof opts, given, "skua_mem_opts"))
+        return SKUA_ERR_ARGUMENT;
     if (opts.flags >= 2 * SKUA_MEM_NO_OWNER_ATOMICS)
         return fail(SKUA_ERR_ARGUMENT, "unknown memory flags %#x", opts.flags);
     if (is_new && opts.flags & SKUA_MEM_NO_OWNER_ATOMICS)
@@ -154,7 +153,8 @@ static skua_err open_region(skua_ep *ep, struct ptl_region region, bool is_new,
 
     int cancel = cancel_off();
     ep_enter(ep);
-    err = is_new ? heap_allocate(&ep->rma.heap, &mem->ptl, opts.address, &mem->heap) : SKUA_OK;
+    skua_err err =
+        is_new ? heap_allocate(&ep->rma.heap, &mem->ptl, opts.address, &mem->heap) : SKUA_OK;
     if (!err)
         err = publish(mem);
     if (err)

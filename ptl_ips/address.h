@@ -3,6 +3,7 @@
 #define PTL_IPS_ADDRESS_H
 
 #include "psm/ptl.h"
+#include "ptl_ips/settings.h"
 
 enum epid_kind { EPID_UDP = 1, EPID_INFINIBAND, EPID_ROCE };
 

@@ -3,6 +3,7 @@
 #define PTL_IPS_INTERFACES_H
 
 #include "psm/ptl.h"
+#include "ptl_ips/settings.h"
 #include <net/if.h>
 #include <netinet/in.h>
 

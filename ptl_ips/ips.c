@@ -40,7 +40,7 @@ skua_err ips_open(const struct ptl_ops *ops, const struct ptl_params *params, st
         /* A peer may call at any time, and must not find us silent. */
         .ptl = { .ops = ops, .fd = link->fd, .tend_from_start = true },
         .link = link,
-        .patience = params->settings->net_timeout,
+        .patience = ips_settings_of(params)->net_timeout,
         .addr = params->addr,
     };
     memcpy(ips->seed, seed, sizeof ips->seed);

@@ -4,6 +4,12 @@
 #define PTL_IPS_IPS_H
 
 #include "ptl_ips/datalink.h"
+#include "ptl_ips/settings.h"
+
+static inline const struct ips_settings *ips_settings_of(const struct ptl_params *params)
+{
+    return params->own;
+}
 
 /* Owns the link from now on, also if it fails. seed is random, and known to nobody else. */
 skua_err ips_open(const struct ptl_ops *ops, const struct ptl_params *params, struct datalink *link,
@@ -31,9 +37,10 @@ struct datalink *ips_datalink(struct ptl *ptl);
 void ips_send_note(struct ptl_link *link, const void *note, size_t size);
 
 /* For the initializer of a ptl_ops. IPS_OPS leaves only name and open to be given. */
-#define IPS_FRAME_OPS                                                                    \
-    .network = true, .close = ips_close, .connect = ips_connect, .reserve = ips_reserve, \
-    .commit = ips_commit, .lend = ips_lend, .flushed = ips_flushed, .describe = ips_describe
+#define IPS_FRAME_OPS                                                                           \
+    .network = true, .settings = ips_setting_table, .close = ips_close, .connect = ips_connect, \
+    .reserve = ips_reserve, .commit = ips_commit, .lend = ips_lend, .flushed = ips_flushed,     \
+    .describe = ips_describe
 #define IPS_OPS                                                                    \
     IPS_FRAME_OPS, .disconnect = ips_disconnect, .poll = ips_poll, .arm = ips_arm, \
                    .tend = ips_tend, .counters = ips_counters

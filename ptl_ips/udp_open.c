@@ -216,7 +216,7 @@ static bool configure(struct udp *udp, int buffer)
     return done;
 }
 
-static bool try_port(struct udp *udp, const struct settings *settings, uint16_t port)
+static bool try_port(struct udp *udp, const struct ips_settings *settings, uint16_t port)
 {
     struct in6_addr address = settings->net.text[0] ? udp->interfaces.at[0].address : in6addr_any;
     struct path path = udp_make_path(address, htons(port));
@@ -235,13 +235,13 @@ static bool bind_implied_port(struct udp *udp, const struct ptl_params *params)
     if (!params->keyed || !epid_read(params->addr, EPID_ROCE, &host, &place))
         return false;
     for (size_t i = 0; i < EPID_CHOICES; i++, epid_next_choice(params->addr))
-        if (try_port(udp, params->settings, epid_implied_port(params->addr, udp->ports)))
+        if (try_port(udp, ips_settings_of(params), epid_implied_port(params->addr, udp->ports)))
             return true;
     return false;
 }
 
 /* Ranks that start together would all try the same ports, so each begins somewhere else. */
-static skua_err bind_port(struct udp *udp, const struct settings *settings, unsigned first_try)
+static skua_err bind_port(struct udp *udp, const struct ips_settings *settings, unsigned first_try)
 {
     const struct port_range *range = &udp->ports;
     unsigned count = range->last - range->first + 1U;
@@ -259,7 +259,7 @@ static skua_err bind_port(struct udp *udp, const struct settings *settings, unsi
 
 static skua_err open_socket(struct udp *udp, const struct ptl_params *params, unsigned first_try)
 {
-    const struct settings *settings = params->settings;
+    const struct ips_settings *settings = ips_settings_of(params);
     udp->ports = settings->udp_ports;
     udp->family = offers_v6(udp) ? AF_INET6 : AF_INET;
     int fd = udp->socket =
@@ -335,7 +335,7 @@ static skua_err open_udp(const struct ptl_params *params, struct ptl **ptl)
     udp->link = (struct datalink){ .ops = &udp_link_ops, .fd = -1, .max_train = UDP_MAX_PAYLOAD };
     udp->socket = -1;
     udp->slots = aligned_alloc(CACHE_LINE, (size_t)UDP_BATCH * UDP_SLOT);
-    skua_err err = interfaces_find(&params->settings->net, &udp->interfaces);
+    skua_err err = interfaces_find(&ips_settings_of(params)->net, &udp->interfaces);
     if (!err && !udp->slots)
         err = fail(SKUA_ERR_MEMORY, "out of memory");
     if (!err)

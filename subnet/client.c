@@ -1,5 +1,6 @@
 #include "subnet/client.h"
 
+#include "base/options.h"
 #include "subnet/outcome.h"
 #include "subnet/rdmacm.h"
 #include "subnet/responder.h"
@@ -37,13 +38,13 @@ static skua_subnet_err set_up(skua_subnet *subnet)
 skua_subnet_err skua_subnet_open(const skua_subnet_opts *opts, skua_subnet **subnet)
 {
     *subnet = NULL;
-    if (opts && opts->size < sizeof opts->size)
-        return fail(SKUA_SUBNET_ERR_ARGUMENT, "skua_subnet_opts.size is not set");
+    skua_subnet_opts whole = { 0 };
+    if (!read_options(&whole, sizeof whole, opts, "skua_subnet_opts"))
+        return SKUA_SUBNET_ERR_ARGUMENT;
     skua_subnet *made = calloc(1, sizeof *made);
     if (!made)
         return out_of_memory();
-    if (opts)
-        memcpy(&made->opts, opts, min_size(opts->size, sizeof *opts));
+    made->opts = whole;
     if (!made->opts.timeout)
         made->opts.timeout = DEFAULT_TIMEOUT;
 

@@ -21,7 +21,7 @@ struct candidate {
 
 /* What a port is judged from. */
 struct inquiry {
-    const struct settings *settings;
+    const struct ips_settings *settings;
     struct interfaces interfaces;
     struct ibv_context *context;
     struct ibv_port_attr port;

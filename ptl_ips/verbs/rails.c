@@ -37,7 +37,7 @@ void rails_close(struct verbs *verbs)
 
 /* Whether it may serve beside the first rail. */
 static bool fits(const struct candidate *candidate, const struct candidate *first, size_t taken,
-                 const struct settings *settings)
+                 const struct ips_settings *settings)
 {
     if (!first)
         return true;
@@ -61,7 +61,7 @@ static size_t budget_per_rail(const struct survey *survey)
 }
 
 static bool open_rail(struct verbs *verbs, const struct candidate *candidate, size_t budget,
-                      const struct settings *settings)
+                      const struct ips_settings *settings)
 {
     size_t index = verbs->rail_count;
     struct rail *rail = &verbs->rails[index];
@@ -103,7 +103,8 @@ static void note_use(struct port_fact *fact, const struct candidate *candidate,
     fact->is_used = true;
 }
 
-static void take_ports(struct verbs *verbs, struct survey *survey, const struct settings *settings)
+static void take_ports(struct verbs *verbs, struct survey *survey,
+                       const struct ips_settings *settings)
 {
     const struct candidate *first = NULL;
     size_t budget = budget_per_rail(survey);
@@ -123,7 +124,7 @@ static void take_ports(struct verbs *verbs, struct survey *survey, const struct 
         verbs->kind = first->fabric == ROCE_IPV4 ? HOST_IPV4 : HOST_IPV6;
 }
 
-skua_err rails_open(struct verbs *verbs, const struct settings *settings)
+skua_err rails_open(struct verbs *verbs, const struct ips_settings *settings)
 {
     struct survey survey;
     skua_err err = survey_take(&survey, settings);

@@ -35,6 +35,7 @@ struct rdma_params {
     const struct rail *rails; /* The nearest first. They stay in place until rdma_close. */
     size_t rail_count;
     bool may_pin; /* False if a fork could take registered pages from under the device. */
+    size_t most_pairs;
 };
 
 /* NULL if out of memory. */

@@ -116,7 +116,7 @@ static bool has_descriptors_to_spare(void)
     return count == COUNT_OF(fds);
 }
 
-skua_err survey_take(struct survey *survey, const struct settings *settings)
+skua_err survey_take(struct survey *survey, const struct ips_settings *settings)
 {
     *survey = (struct survey){ 0 };
     if (!has_descriptors_to_spare())

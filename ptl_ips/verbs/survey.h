@@ -11,7 +11,7 @@ struct survey {
 };
 
 /* Either way, survey_fini follows. */
-skua_err survey_take(struct survey *survey, const struct settings *settings);
+skua_err survey_take(struct survey *survey, const struct ips_settings *settings);
 void survey_fini(struct survey *survey);
 
 /* Gives the present explanation as the reason for not using it. */

@@ -113,7 +113,7 @@ static bool prepare_for_fork(void)
     return ibv.is_fork_initialized() != IBV_FORK_DISABLED || ibv.fork_init() == 0;
 }
 
-static skua_err open_link(const struct settings *settings, struct verbs **opened)
+static skua_err open_link(const struct ips_settings *settings, struct verbs **opened)
 {
     struct verbs *verbs = calloc(1, sizeof *verbs);
     if (!verbs)
@@ -148,14 +148,15 @@ static skua_err open_verbs(const struct ptl_params *params, struct ptl **ptl)
         return fail(SKUA_ERR_SYSTEM, "cannot get random bytes: %m");
     bool may_pin = prepare_for_fork();
     struct verbs *verbs;
-    skua_err err = open_link(params->settings, &verbs);
+    skua_err err = open_link(ips_settings_of(params), &verbs);
     if (!err)
         err = ips_open(&ptl_verbs_ops, params, &verbs->link, seed, ptl);
     if (err)
         return err;
     verbs->ptl = *ptl;
     verbs->rdma = rdma_open(&(struct rdma_params){ verbs, *ptl, params->settings, verbs->rails,
-                                                   verbs->rail_count, may_pin });
+                                                   verbs->rail_count, may_pin,
+                                                   ips_settings_of(params)->rdma_pairs });
     if (!verbs->rdma) {
         ips_free(*ptl);
         return fail(SKUA_ERR_MEMORY, "out of memory");

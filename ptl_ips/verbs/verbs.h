@@ -189,7 +189,7 @@ void events_wait(struct datalink *link, nsec_t until);
 /* ---- rails.c ---- */
 
 /* Opens the best ports, and notes a fact about each port of the host. */
-skua_err rails_open(struct verbs *verbs, const struct settings *settings);
+skua_err rails_open(struct verbs *verbs, const struct ips_settings *settings);
 void rails_close(struct verbs *verbs);
 
 #endif

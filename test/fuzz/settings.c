@@ -3,6 +3,7 @@
 #include "psm/settings.h"
 #include "adapters/psm/shim.h"
 #include "psm/site.h"
+#include "ptl_ips/settings.h"
 #include "test/fuzz/fuzz.h"
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,11 +42,12 @@ static void check_settings(const skua_ep_opts *opts)
         return;
     }
     require(settings.devices.count && settings.devices.count <= MAX_TRANSPORTS);
-    require(settings.bulk <= BULK_DIRECT && settings.stats <= 1 && settings.udp_offload <= 1);
-    require(settings.net.prefix <= 128 && memchr(settings.net.text, 0, sizeof settings.net.text));
-    require(settings.udp_ports.first <= settings.udp_ports.last);
-    require(settings.udp_buffer <= INT32_MAX && settings.net_timeout >= SEC);
-    require(settings.spin_usec < NEVER / USEC);
+    require(settings.bulk <= BULK_DIRECT && settings.spin_usec < NEVER / USEC);
+    struct ips_settings ips = { 0 };
+    require(!settings_read_table(ips_setting_table, opts, &ips));
+    require(ips.net.prefix <= 128 && memchr(ips.net.text, 0, sizeof ips.net.text));
+    require(ips.udp_ports.first <= ips.udp_ports.last);
+    require(ips.udp_buffer <= INT32_MAX && ips.net_timeout >= SEC);
 }
 
 static void check_psm(void)

@@ -3,7 +3,7 @@ NATIVE_TESTS += $(BUILD)/test/ips/protocol $(BUILD)/test/ips/udp
 TESTS += $(addprefix test/ips/,fuzz network hpcc)
 TEST_PARTS += $(BUILD)/test/ips/stream
 
-IPS_SIMULATED := test/ips/sim.c test/ips/engine.c base/error.c \
+IPS_SIMULATED := test/ips/sim.c test/ips/engine.c $(wildcard base/*.c) \
 	$(filter-out ptl_ips/udp% ptl_ips/interfaces.c,$(wildcard ptl_ips/*.c))
 
 $(BUILD)/test/ips/protocol: LIBS = -lcmocka

@@ -216,8 +216,8 @@ void node_start(struct node *node)
     for (size_t i = 0; i < COUNT_OF(chance); i++)
         chance[i] = rng_bits(&sim.rng);
     memcpy(node->addr.secret, chance + 2, SKUA_KEY_SIZE);
-    struct settings settings = { .net_timeout = sim.patience };
-    struct ptl_params params = { .settings = &settings, .addr = &node->addr };
+    struct ips_settings settings = { .net_timeout = sim.patience };
+    struct ptl_params params = { .own = &settings, .addr = &node->addr };
     sim_check(!ips_open(&ops, &params, &node->link, (uint8_t *)chance, &node->ptl), "cannot open");
     node->ptl->port = (struct port *)node;
 }

@@ -28,8 +28,8 @@ $(SUBNET_TESTS)/kernel: $(call objects,test/subnet/fake_umad.c) $(SUBNET_TESTS)/
 $(SUBNET_TESTS)/librdmacm.so.1: $(call objects,test/subnet/unprivileged.c)
 	$(call link,-shared -Wl$(comma)-soname$(comma)$(@F))
 
-$(SUBNET_TESTS)/fuzzer: $(addprefix test/subnet/,fuzz.c model.c fake_umad.c) base/error.c \
-		base/memfd.c $(wildcard subnet/*.[ch] test/subnet/*.h base/*.h) include/skua_subnet.h
+$(SUBNET_TESTS)/fuzzer: $(addprefix test/subnet/,fuzz.c model.c fake_umad.c) \
+		$(wildcard subnet/*.[ch] test/subnet/*.h base/*.[ch]) include/skua_subnet.h
 	@mkdir -p $(@D)
 	clang $(LANGUAGE) $(CPPFLAGS) -O1 -g -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(filter %.c,$^) $(SUBNET_LIBS)

@@ -8,7 +8,7 @@
 /* Other processes share the device. */
 static size_t most_pairs(const struct rdma_params *params)
 {
-    size_t most = params->may_pin ? params->settings->rdma_pairs : 0;
+    size_t most = params->may_pin ? params->most_pairs : 0;
     for (size_t i = 0; i < params->rail_count; i++)
         most = min_size(most, (size_t)params->rails[i].limits.max_qp / 4);
     return most;
