@@ -75,6 +75,10 @@ test_skua_run_reaches_remote_ranks() {
     carries_our_variables srun --quiet --nodelist host2
     carries_our_variables srun --quiet --nodelist host2 --export=NONE /usr/bin/env
     SLURM_EXPORT_ENV=NONE carries_our_variables srun --quiet --nodelist host2 /usr/bin/env
+    SRUN_EXPORT_ENV=NONE carries_our_variables srun --quiet --nodelist host2 /usr/bin/env
+    expect 0 env SBATCH_EXPORT=NONE SKUA_BULK=stream skua-run sbatch --wait --output out \
+        --wrap 'printenv SKUA_BULK'
+    [[ $(< out) == stream ]] || die "the batch job lacks our variables"
 }
 
 test_an_open_mpi_program_is_on_skua() {

@@ -89,13 +89,32 @@ test_our_variables_join_those_that_a_launcher_is_held_to() {
     prints "--export=NONE -genvnone mca_base_env_list A"
 }
 
-test_a_missing_component_is_refused() {
+test_only_what_the_command_needs_must_have_been_built() {
     install -D "$BUILD/bin/skua-run" bin/skua-run
     expect 125 bin/skua-run true
-    says "mca_pml_skua.so is missing; install libopenmpi-dev"
-    install -D /dev/null lib/openmpi/mca_pml_skua.so
-    expect 125 bin/skua-run true
     says "libpsm2.so.2 is missing"
+    mkdir lib
+    cp -r "$tree/lib/skua" lib
+    expect 0 bin/skua-run sh -c 'echo "$OMPI_MCA_pml${OMPI_MCA_mca_base_component_path-}"'
+    prints skua
+    expect 125 bin/skua-run echo "$BUILD/test/launch/open_mpi_sum"
+    says "mca_pml_skua.so is missing; install libopenmpi-dev"
+}
+
+test_an_mpich_that_cannot_reach_skua_is_refused() {
+    mpichversion | grep -q 'Device:.*ucx' || { echo "[  SKIPPED ] needs an MPICH on UCX" && return; }
+    expect 125 skua-run mpspawn -n 2 "$BUILD/test/launch/mpich_sum"
+    says "was built without libfabric"
+}
+
+test_a_site_s_own_open_mpi_keeps_its_parameters() {
+    mkdir bin etc
+    printf '#!/bin/sh\nprintenv OMPI_MCA_mca_base_component_path OMPI_MCA_mca_base_env_list\n' \
+        > bin/mpirun
+    chmod +x bin/mpirun
+    printf 'mca_base_component_path = /site\nmca_base_env_list = A\n' > etc/openmpi-mca-params.conf
+    expect 0 skua-run bin/mpirun
+    says "$tree/lib/openmpi:/site"$'\nA;'
 }
 
 test_usage() {
