@@ -3,13 +3,13 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/options.h"
+#include "base/words.h"
 #include "job/launcher.h"
-#include "job/pmi_wire.h"
 #include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 
 /* Another thread may read the end of the barrier from under the one that sleeps on it. */
 enum { BARRIER_RECHECK_MSEC = 100 };
@@ -26,12 +26,13 @@ struct skua_job {
 
 static atomic_bool launcher_taken;
 
+/* Its number may have gone to a file since, or to the TCP connection of an MPI's own PMIx. */
 static bool pmi_socket_is_open(void)
 {
-    int fd;
-    struct stat status;
-    return pmi_number(getenv("PMI_FD"), 0, INT_MAX, &fd) && fstat(fd, &status) == 0 &&
-           S_ISSOCK(status.st_mode);
+    int fd, domain;
+    return read_int(getenv("PMI_FD"), 0, INT_MAX, &fd) &&
+           getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof domain }) == 0 &&
+           domain == AF_UNIX;
 }
 
 /* One launcher may run under another, whose variables linger. mpirun closes the other's socket. */
@@ -50,7 +51,7 @@ static skua_err expect_to_be_alone(void)
                     "this launcher sets PMI_PORT but not PMI_FD; start the program with mpspawn");
     int tasks;
     /* In the shell of srun --pty, a program is started by hand. */
-    if (pmi_number(getenv("SLURM_STEP_NUM_TASKS"), 2, INT_MAX, &tasks) && !getenv("SLURM_PTY_PORT"))
+    if (read_int(getenv("SLURM_STEP_NUM_TASKS"), 2, INT_MAX, &tasks) && !getenv("SLURM_PTY_PORT"))
         return fail(SKUA_ERR_ARGUMENT,
                     "srun gave its %d tasks no way to meet; add --mpi=pmix or --mpi=pmi2", tasks);
     return SKUA_OK;

@@ -1,5 +1,6 @@
 /* A rank's end of PMI-1. */
 #include "base/error.h"
+#include "base/words.h"
 #include "job/launcher.h"
 #include "job/pmi_wire.h"
 #include <fcntl.h>
@@ -84,7 +85,7 @@ static skua_err get(const char *key, struct pmi_line *answer)
 static skua_err read_variable(const char *name, int least, int most, int *number)
 {
     const char *text = getenv(name);
-    if (pmi_number(text, least, most, number))
+    if (read_int(text, least, most, number))
         return SKUA_OK;
     return fail(SKUA_ERR_ARGUMENT, "%s is '%s', but must be a number from %d to %d", name,
                 text ? text : "", least, most);

@@ -1,10 +1,10 @@
 #include "job/pmi_wire.h"
 
 #include "base/error.h"
+#include "base/words.h"
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -82,36 +82,14 @@ const char *pmi_field(const struct pmi_line *line, const char *name)
     return "";
 }
 
-bool pmi_number(const char *text, int least, int most, int *number)
-{
-    if (!text)
-        return false;
-    char *end;
-    long long value = strtoll(text, &end, 10);
-    if (end == text || *end || value < least || value > most)
-        return false;
-    *number = (int)value;
-    return true;
-}
-
-/* Steps over prefix, if the text starts with it. */
-static bool skip(const char **text, const char *prefix)
-{
-    size_t length = strlen(prefix);
-    if (strncmp(*text, prefix, length) != 0)
-        return false;
-    *text += length;
-    return true;
-}
-
 /* A mapping is "(vector,BLOCK,...)". A block is HOST, (FIRST_HOST,HOSTS,RANKS_ON_EACH) or
  * [BLOCK,...]xTIMES. */
 bool pmi_maps_one_host(const char *mapping)
 {
-    if (!skip(&mapping, "(vector,"))
+    if (!skip_prefix(&mapping, "(vector,"))
         return false;
     while (*mapping) {
-        if (skip(&mapping, "(0,1,") || skip(&mapping, "]x"))
+        if (skip_prefix(&mapping, "(0,1,") || skip_prefix(&mapping, "]x"))
             mapping += strspn(mapping, "0123456789");
         else if (!strchr("0,[)", *mapping++))
             return false;

@@ -30,9 +30,6 @@ bool pmi_holds_line(const struct pmi_stream *stream);
 /* The value of a field as it was sent, escapes included, or "" if the line has none. */
 const char *pmi_field(const struct pmi_line *line, const char *name);
 
-/* Whether all of text is a decimal number from least to most. text may be NULL. */
-bool pmi_number(const char *text, int least, int most, int *number);
-
 /* Whether a PMI_process_mapping puts every rank on host 0. */
 bool pmi_maps_one_host(const char *mapping);
 

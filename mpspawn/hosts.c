@@ -1,17 +1,17 @@
 #include "mpspawn/hosts.h"
 
+#include "base/compiler.h"
 #include "base/error.h"
-#include "job/pmi_wire.h"
-#include "mpspawn/memory.h"
+#include "base/text_file.h"
+#include "base/words.h"
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define BLANKS " \t\r\n\f\v"
 
 enum { LARGEST_FILE = MIB, UNSET = -1 };
@@ -22,7 +22,7 @@ static bool set_number(int *field, const char *what, const char *text, int least
 {
     if (*field != UNSET)
         return fail(false, "%s is given twice", what);
-    return pmi_number(text, least, most, field) ||
+    return read_int(text, least, most, field) ||
            fail(false, "%s must be a number from %d to %d, not '%s'", what, least, most, text);
 }
 
@@ -202,28 +202,11 @@ void hosts_add_own(struct hosts *hosts)
 
 /* ---- Files ---- */
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-/* How many bytes at text are a comment, or a space in disguise. */
-static size_t ignorable(const char *text)
-{
-    if (*text == '#' || starts_with(text, "//"))
-        return strcspn(text, "\r\n");
-    if (starts_with(text, BYTE_ORDER_MARK))
-        return strlen(BYTE_ORDER_MARK);
-    if (starts_with(text, NO_BREAK_SPACE))
-        return strlen(NO_BREAK_SPACE);
-    return 0;
-}
-
 /* Line ends stay, so that lines keep their numbers. */
 static bool blank_comments(char *text)
 {
     while (*text) {
-        char *end = text + ignorable(text);
+        char *end = *text == '#' || starts_with(text, "//") ? strchrnul(text, '\n') : text;
         if (starts_with(text, "/*")) {
             end = strstr(text + 2, "*/");
             if (!end)
@@ -233,47 +216,26 @@ static bool blank_comments(char *text)
         if (end == text)
             text++;
         for (; text < end; text++)
-            if (!strchr("\r\n", *text))
+            if (*text != '\n')
                 *text = ' ';
     }
     return true;
 }
 
-bool hosts_add_text(struct hosts *hosts, char *text, size_t length)
+bool hosts_add_text(struct hosts *hosts, char *text)
 {
-    if (strlen(text) != length)
-        return fail(false, "it has NUL bytes, as UTF-16 does; save it as UTF-8 or ASCII text");
     if (!blank_comments(text))
         return false;
-    for (int number = 1; *text; number++) {
-        char *line = text, *end = text + strcspn(text, "\r\n");
-        text = end + (starts_with(end, "\r\n") ? 2 : *end != '\0');
-        *end = '\0';
-        if (!hosts_add_line(hosts, line))
+    for (int number = 1; text; number++)
+        if (!hosts_add_line(hosts, strsep(&text, "\n")))
             return fail(false, "line %d: %s", number, explanation());
-    }
     return true;
-}
-
-static bool add_stream(struct hosts *hosts, FILE *file, char *text)
-{
-    size_t length = fread(text, 1, LARGEST_FILE + 1, file);
-    if (ferror(file))
-        return fail(false, "%m");
-    if (length > LARGEST_FILE)
-        return fail(false, "it is larger than %d bytes", LARGEST_FILE);
-    text[length] = '\0';
-    return hosts_add_text(hosts, text, length);
 }
 
 bool hosts_add_file(struct hosts *hosts, const char *path)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return fail(false, "%m");
-    char *text = must(malloc(LARGEST_FILE + 1));
-    bool added = add_stream(hosts, file, text);
+    char *text = text_file_read(path, LARGEST_FILE);
+    bool added = text && hosts_add_text(hosts, text);
     free(text);
-    fclose(file);
     return added;
 }

@@ -3,7 +3,6 @@
 #define MPSPAWN_HOSTS_H
 
 #include <stdbool.h>
-#include <stddef.h>
 
 enum { MAX_RANKS = 4096, MAX_HOSTS = 1024, HOST_NAME_SIZE = 256, USER_NAME_SIZE = 64 };
 
@@ -23,8 +22,8 @@ struct hosts {
 
 /* Adds the entries of one line, which it cuts up. */
 bool hosts_add_line(struct hosts *hosts, char *line);
-/* The same for the text of a file, which a NUL follows. */
-bool hosts_add_text(struct hosts *hosts, char *text, size_t length);
+/* The same for the text of a file. */
+bool hosts_add_text(struct hosts *hosts, char *text);
 bool hosts_add_file(struct hosts *hosts, const char *path);
 
 void hosts_add_own(struct hosts *hosts);

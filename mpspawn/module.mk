@@ -10,5 +10,5 @@ endif
 
 $(MPSPAWN_OBJECTS): INCLUDES := $(call includes,hwloc)
 $(MPSPAWN): private LIBS = $(shell pkg-config --libs hwloc)
-$(MPSPAWN): $(MPSPAWN_OBJECTS) $(call objects,job/pmi_wire.c base/error.c base/memfd.c)
+$(MPSPAWN): $(MPSPAWN_OBJECTS) $(call objects,job/pmi_wire.c base/error.c base/memfd.c base/text_file.c)
 	$(link-program)

@@ -1,7 +1,7 @@
 #include "mpspawn/options.h"
 
 #include "base/error.h"
-#include "job/pmi_wire.h"
+#include "base/words.h"
 #include "mpspawn/binding.h"
 #include "mpspawn/memory.h"
 #include <argp.h>
@@ -81,7 +81,7 @@ static const char *ssh = "ssh";
 
 static bool set_number(int *number, const char *option, const char *text, int most)
 {
-    return pmi_number(text, 1, most, number) ||
+    return read_int(text, 1, most, number) ||
            fail(false, "%s needs a number from 1 to %d, not '%s'", option, most, text);
 }
 

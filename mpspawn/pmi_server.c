@@ -1,6 +1,7 @@
 #include "mpspawn/pmi_server.h"
 
 #include "base/error.h"
+#include "base/words.h"
 #include "job/pmi_wire.h"
 #include <limits.h>
 #include <stdarg.h>
@@ -158,7 +159,7 @@ static skua_err on_finalize(struct request *request)
 static skua_err on_abort(struct request *request)
 {
     int code = EXIT_FAILURE;
-    pmi_number(pmi_field(&request->line, "exitcode"), INT_MIN, INT_MAX, &code);
+    read_int(pmi_field(&request->line, "exitcode"), INT_MIN, INT_MAX, &code);
     /* A status has 8 bits, and a code such as 256 must not turn into success. */
     int status = (uint8_t)code ? (uint8_t)code : code != 0;
     blame(request->server->verdict, clock_now(), request->client->rank, status,

@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/text_file.h"
+#include "base/words.h"
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -9,14 +11,8 @@
 #include <unistd.h>
 
 #define SYSTEM_FILE "/etc/skua.conf"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum { MAX_FILE = 64 * KIB };
-
-static char *skip(char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
-}
 
 static char *unquote(char *value)
 {
@@ -30,56 +26,28 @@ static char *unquote(char *value)
 /* What a shell would take for an assignment will do, and so will spaces around the sign. */
 static bool read_line(char *line, const char *place, site_visitor *visit)
 {
-    line = trim(skip(strsep(&line, "#"), BYTE_ORDER_MARK));
+    line = trim(strsep(&line, "#"));
     if (!*line)
         return true;
-    char *name = trim(strsep(&line, "=")), *word = skip(name, "export");
-    if (isblank((unsigned char)*word))
-        name = trim(word);
+    char *name = trim(strsep(&line, "="));
+    if (starts_with(name, "export ") || starts_with(name, "export\t"))
+        name = trim(name + strlen("export"));
     if (!line || !*name)
         return fail(false, "%s: expected NAME=VALUE, or a comment that starts with #", place);
     return visit(name, unquote(trim(line)), place);
-}
-
-static bool read_lines(char *text, const char *path, site_visitor *visit)
-{
-    bool valid = true;
-    for (unsigned number = 1; valid && *text; number++) {
-        char *line = text, *end = text + strcspn(text, "\r\n"), place[PATH_MAX];
-        text = *end == '\r' ? skip(end + 1, "\n") : skip(end, "\n");
-        *end = '\0';
-        snprintf(place, sizeof place, "%s:%u", path, number);
-        valid = read_line(line, place, visit);
-    }
-    return valid;
-}
-
-/* text has room for MAX_FILE + 1 bytes. */
-static bool load(FILE *file, const char *path, char *text)
-{
-    size_t size = fread(text, 1, MAX_FILE + 1, file);
-    if (ferror(file))
-        return fail(false, "cannot read %s: %m", path);
-    if (memchr(text, '\0', size))
-        return fail(false, "%s is not plain text; save it as ASCII or UTF-8", path);
-    if (size > MAX_FILE)
-        return fail(false, "%s is longer than %d bytes", path, MAX_FILE);
-    text[size] = '\0';
-    return true;
 }
 
 static bool read_file(const char *path, bool optional, site_visitor *visit)
 {
     if (optional && access(path, F_OK) != 0)
         return true;
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return fail(false, "cannot read the settings file %s: %m", path);
-    char *text = malloc(MAX_FILE + 1);
-    bool valid = text ? load(file, path, text) && read_lines(text, path, visit)
-                      : fail(false, "no memory to read %s", path);
+    char *text = text_file_read(path, MAX_FILE), *rest = text, place[PATH_MAX];
+    bool valid = text || fail(false, "cannot read the settings file %s: %s", path, explanation());
+    for (unsigned number = 1; valid && rest; number++) {
+        snprintf(place, sizeof place, "%s:%u", path, number);
+        valid = read_line(strsep(&rest, "\n"), place, visit);
+    }
     free(text);
-    fclose(file);
     return valid;
 }
 

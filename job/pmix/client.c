@@ -1,5 +1,6 @@
 /* A rank's end of PMIx. libpmix is loaded only under a launcher that speaks it. */
 #include "base/error.h"
+#include "base/words.h"
 #include "job/launcher.h"
 #include <dlfcn.h>
 #include <pmix.h>
@@ -105,7 +106,7 @@ static skua_err join(struct membership *membership)
  * 22.05 a fence that collects nothing waits only for the ranks of its own host. */
 static const pmix_info_t *fence_option(void)
 {
-    return strncmp(self.nspace, "slurm.", strlen("slurm.")) == 0 ? &collect : NULL;
+    return starts_with(self.nspace, "slurm.") ? &collect : NULL;
 }
 
 /* A host's server goes with its last rank, and a handler elsewhere may yet want an address. */

@@ -36,13 +36,25 @@ test_what_only_slows_it_is_no_failure() {
 }
 
 test_an_adapter_that_cannot_load_is_named() {
-    mkdir -p bin lib/skua
-    cp "$BUILD/bin/skua-info" bin
-    cp -P "$BUILD"/lib/libskua.so* lib
+    copy_skua_info
     touch lib/skua/libpsm2.so.2
     expect 0 bin/skua-info --check --json
     verdict psm absent
     verdict psm2 limited
+}
+
+test_an_adapter_that_ends_its_process_is_named() {
+    copy_skua_info
+    cc -shared -x c -o lib/skua/libpsm2.so.2 - <<< \
+        'void _exit(int); __attribute__((constructor)) void end(void) { _exit(3); }'
+    expect 0 env --ignore-signal=CHLD bin/skua-info --check
+    says 'psm2       limited  it exited with status 3'
+}
+
+# The shell makes the reader a child of skua-info.
+test_the_report_can_go_to_a_filter() {
+    expect 0 bash -c 'skua-info --check > >(cat)'
+    says 'Skua works on'
 }
 
 test_a_firewall_is_found() {

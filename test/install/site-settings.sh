@@ -22,7 +22,7 @@ test_forms_that_people_save() {
     for text in '#\nSKUA_BULK=stream\n' '\nSKUA_BULK=stream' '# a=b\r\nSKUA_BULK=stream\r\n' \
         '#\rSKUA_BULK=stream\r' '\xef\xbb\xbf\n\tSKUA_BULK = stream  # why\n' \
         '\nexport SKUA_BULK="stream"\n' "\\nSKUA_BULK='stream'\\n" \
-        'SKUA_BULK=direct\nSKUA_BULK=stream\n'; do
+        '\nSKUA_BULK\xc2\xa0=stream\xc2\xa0\n' 'SKUA_BULK=direct\nSKUA_BULK=stream\n'; do
         with_file 0 "$text"
         holds SKUA_BULK stream site.conf:2
     done
@@ -38,7 +38,7 @@ test_a_bad_line_is_named() {
     with_file 1 'SKUA_CONFIG=other\n'
     says 'only in the environment'
     with_file 1 '\xff\xfeS\0K\0'
-    says 'save it as ASCII or UTF-8'
+    says 'save it as UTF-8'
     with_file 0 'SKUA_BLUK=stream\n'
     says 'site.conf:1: SKUA_BLUK is not a setting and has no effect; did you mean SKUA_BULK?'
 }
@@ -50,7 +50,7 @@ test_a_bad_file_is_named() {
     says 'Is a directory'
     seq -f '# %g' 20000 > long
     expect 1 env SKUA_CONFIG=long skua-info
-    says 'long is longer than'
+    says 'long: it is larger than'
 }
 
 test_it_takes_effect_unless_the_environment_speaks() {
@@ -62,9 +62,8 @@ test_it_takes_effect_unless_the_environment_speaks() {
 }
 
 test_the_prefix_has_a_file_and_the_host_overrides_it() {
-    mkdir bin lib etc host
-    cp "$BUILD/bin/skua-info" bin
-    cp -P "$BUILD"/lib/libskua.so* lib
+    copy_skua_info
+    mkdir etc host
     printf 'SKUA_BULK=stream\nSKUA_SPIN_USEC=5\n' > etc/skua.conf
     echo SKUA_SPIN_USEC=7 > host/skua.conf
     expect 0 unshare --map-root-user --mount sh -c 'mount --bind host /etc && bin/skua-info --json'

@@ -26,14 +26,14 @@ static void check_placement(const struct placement *placement)
         assert(pmi_maps_one_host(mapping) == (placement->host_count == 1));
 }
 
-static void fuzz_host_file(char *text, size_t size, unsigned choice)
+static void fuzz_host_file(char *text, UNUSED size_t size, unsigned choice)
 {
     static struct placement placement;
     struct placement_rules rules = { .size = (int)(choice / 4 * 9),
                                      .per_host = (int)(choice & 2),
                                      .by_host = choice & 1 };
     hosts.count = 0;
-    if (hosts_add_text(&hosts, text, size) && place_ranks(&placement, &hosts, &rules))
+    if (hosts_add_text(&hosts, text) && place_ranks(&placement, &hosts, &rules))
         check_placement(&placement);
 }
 

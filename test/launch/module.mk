@@ -17,7 +17,8 @@ $(LAUNCH_TESTS)/mpich_sum: test/launch/mpi_sum.c
 
 ifneq ($(and $(shell command -v clang),$(call have,hwloc)),)
 TEST_PARTS += $(LAUNCH_TESTS)/fuzzer
-$(LAUNCH_TESTS)/fuzzer: test/launch/fuzz.c job/pmi_wire.c base/error.c $(wildcard mpspawn/*.h) \
+$(LAUNCH_TESTS)/fuzzer: test/launch/fuzz.c job/pmi_wire.c base/error.c base/text_file.c \
+	$(wildcard mpspawn/*.h) \
 	$(patsubst %,mpspawn/%.c,binding channel hosts memory order output placement pmi_server \
 	referee stats store topology verdict)
 	@mkdir -p $(@D)

@@ -36,28 +36,12 @@ test_ranks_get_arguments_environment_directory_and_input() {
     cmp /dev/null input.1
 }
 
-# is_gone FILE...: every process that they name.
-is_gone() {
-    ! ps -o stat= -p "$(cat "$@" | xargs)" | grep -qv Z
-}
-
-all_gone() {
-    is_gone pids.*
-}
-
 # start SCRIPT: a rank on each host runs it, and calls ready with the pids to watch.
 start() {
     env --default-signal setsid mpspawn "${three[@]}" bash -c \
         'ready() { echo "$PPID $$ $*" > "pids.$PMI_RANK"; }; '"$1" &> log &
     launcher=$!
     eventually test -s pids.0 -a -s pids.1 -a -s pids.2
-}
-
-finishes_with() {
-    local status=0
-    wait "$launcher" 2> /dev/null || status=$?
-    output=$(< log)
-    ((status == $1)) || die "status $status instead of $1"
 }
 
 test_no_secret_is_on_a_command_line() {

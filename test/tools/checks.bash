@@ -38,6 +38,30 @@ eventually() {
     done
 }
 
+# is_gone FILE...: every process that they name.
+is_gone() {
+    ! ps -o stat= -p "$(cat "$@" | xargs)" | grep -qv Z
+}
+
+all_gone() {
+    is_gone pids.*
+}
+
+# finishes_with STATUS: of the background job $launcher, which writes to the file log.
+finishes_with() {
+    local status=0
+    wait "${launcher:?}" 2> /dev/null || status=$?
+    output=$(< log)
+    ((status == $1)) || die "status $status instead of $1"
+}
+
+# Makes this directory a prefix that has skua-info, and no adapter.
+copy_skua_info() {
+    mkdir -p bin lib/{skua,openmpi}
+    cp "$BUILD/bin/skua-info" bin
+    cp -P "$BUILD"/lib/libskua.so* lib
+}
+
 # For ranks written in shell: sends one PMI request and prints the answer.
 pmi() {
     local answer

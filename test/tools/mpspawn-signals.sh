@@ -12,17 +12,6 @@ start() {
     eventually test -s pids.0 -a -s pids.1
 }
 
-finishes_with() {
-    local status=0
-    wait "$launcher" 2> /dev/null || status=$?
-    output=$(< log)
-    ((status == $1)) || die "status $status instead of $1"
-}
-
-all_gone() {
-    ! ps -o stat= -p "$(cat pids.* | xargs)" | grep -qv Z
-}
-
 escaping='setsid sleep 60 & far=$!; sleep 60 & ready $$ $! $far; wait'
 
 test_ranks_hear_the_signal_that_ends_the_job() {

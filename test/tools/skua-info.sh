@@ -42,14 +42,11 @@ test_a_bad_setting_is_explained_and_stays_text() {
 }
 
 test_adapters_are_looked_for_beside_the_program() {
-    mkdir -p bin lib/openmpi
-    cp "$BUILD/bin/skua-info" bin
-    cp "$BUILD"/lib/libskua.so* lib
+    copy_skua_info
     expect 0 bin/skua-info --json
     holds '.adapters.openmpi | .usable == false and (.problem | contains("libopenmpi-dev"))'
     holds '.adapters | (.psm.usable or .psm2.usable) == false'
-    touch lib/openmpi/mca_pml_skua.so
-    install -D /dev/null lib/skua/libpsm2.so.2
+    touch lib/openmpi/mca_pml_skua.so lib/skua/libpsm2.so.2
     expect 0 bin/skua-info --json
     holds --arg top "$(pwd -P)" '.adapters.openmpi | .usable and (.path | startswith($top))'
     holds '.adapters | .psm2.usable and .psm.usable == false'

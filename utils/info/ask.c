@@ -2,8 +2,8 @@
 #include "utils/info/report.h"
 
 #include "base/clock.h"
-#include "base/compiler.h"
 #include "base/inquiry.h"
+#include "utils/info/process.h"
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -19,42 +19,6 @@ struct question {
     long parent, rank; /* -1 if unknown. */
 };
 
-/* The rest of the first entry that starts with prefix, in a file of /proc/PID; the caller's to
- * free.
- */
-static char *process_entry(pid_t pid, const char *name, int delimiter, const char *prefix)
-{
-    char path[64], *entry = NULL, *found = NULL;
-    size_t size = 0;
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return NULL;
-    while (!found && getdelim(&entry, &size, delimiter, file) > 0)
-        if (strncmp(entry, prefix, strlen(prefix)) == 0)
-            found = strdup(entry + strlen(prefix));
-    free(entry);
-    fclose(file);
-    return found;
-}
-
-static long process_number(pid_t pid, const char *name, int delimiter, const char *prefix)
-{
-    char *entry = process_entry(pid, name, delimiter, prefix);
-    long number = entry ? strtol(entry, NULL, 10) : -1;
-    free(entry);
-    return number;
-}
-
-static long rank_of(pid_t pid)
-{
-    static const char *const variables[] = { "PMI_RANK=", "PMIX_RANK=", "SLURM_PROCID=" };
-    long rank = -1;
-    for (size_t i = 0; rank < 0 && i < COUNT_OF(variables); i++)
-        rank = process_number(pid, "environ", '\0', variables[i]);
-    return rank;
-}
-
 /* Returns false if the process has gone, or is another user's. */
 static bool ask(const char *name, struct question *question)
 {
@@ -68,8 +32,7 @@ static bool ask(const char *name, struct question *question)
         close(fd);
         return false;
     }
-    *question =
-        (struct question){ fd, pid, process_number(pid, "status", '\n', "PPid:"), rank_of(pid) };
+    *question = (struct question){ fd, pid, process_parent(pid), process_rank(pid) };
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* skua-info: what Skua can use on this host, whether it works, and what running jobs wait for. */
+#include "base/words.h"
 #include "utils/info/report.h"
 #include <argp.h>
 #include <err.h>
@@ -15,9 +16,8 @@ struct options {
 
 static void add_pid(struct argp_state *state, const char *word, json_t *pids)
 {
-    char *end;
-    long pid = strtol(word, &end, 10);
-    if (*end || pid <= 0 || pid > INT_MAX)
+    int pid = 0;
+    if (!read_int(word, 1, INT_MAX, &pid))
         argp_error(state, "'%s' is not a process id", word);
     json_array_append_new(pids, json_integer(pid));
 }

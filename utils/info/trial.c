@@ -91,20 +91,22 @@ static void condemn(struct verdict *verdict)
         snprintf(verdict->problem, sizeof verdict->problem, "%s", explanation());
 }
 
-static void await_all(struct verdict *verdict)
+/* Only this child, since a shell may have left us others, such as the reader of our output. */
+static void await(pid_t child, struct verdict *verdict)
 {
-    for (int status; wait(&status) > 0;) {
-        if (!WIFSIGNALED(status))
-            continue;
-        if (WTERMSIG(status) == SIGALRM)
-            explain("it hung for %d s", HANG_SECONDS);
-        else
-            explain("it crashed: %s", strsignal(WTERMSIG(status)));
-        condemn(verdict);
-    }
+    int status = 0;
+    if (child <= 0 || waitpid(child, &status, 0) < 0 || status == 0)
+        return;
+    if (WIFEXITED(status))
+        explain("it exited with status %d", WEXITSTATUS(status));
+    else if (WTERMSIG(status) == SIGALRM)
+        explain("it hung for %d s", HANG_SECONDS);
+    else
+        explain("it crashed: %s", strsignal(WTERMSIG(status)));
+    condemn(verdict);
 }
 
-static void start(trial *run, const char *subject, int ours, int theirs, struct verdict *verdict)
+static pid_t start(trial *run, const char *subject, int ours, int theirs, struct verdict *verdict)
 {
     pid_t child = fork();
     if (child < 0) {
@@ -112,7 +114,7 @@ static void start(trial *run, const char *subject, int ours, int theirs, struct 
         condemn(verdict);
     }
     if (child)
-        return;
+        return child;
     alarm(HANG_SECONDS);
     close_fd(&theirs);
     if (!run(subject, ours))
@@ -123,6 +125,8 @@ static void start(trial *run, const char *subject, int ours, int theirs, struct 
 static bool run_apart(trial *run, const char *subject, bool in_pair)
 {
     int ends[2] = { -1, -1 };
+    pid_t children[2] = { 0 };
+    signal(SIGCHLD, SIG_DFL); /* If it is ignored, their statuses are lost. */
     struct verdict *verdict =
         mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (verdict == MAP_FAILED)
@@ -132,10 +136,11 @@ static bool run_apart(trial *run, const char *subject, bool in_pair)
         condemn(verdict);
     }
     for (int i = 0; i <= in_pair && !verdict->failed; i++)
-        start(run, subject, ends[i], ends[!i], verdict);
+        children[i] = start(run, subject, ends[i], ends[!i], verdict);
     close_fd(&ends[0]);
     close_fd(&ends[1]);
-    await_all(verdict);
+    await(children[0], verdict);
+    await(children[1], verdict);
     bool passed = !verdict->failed || fail(false, "%s", verdict->problem);
     munmap(verdict, sizeof *verdict);
     return passed;
