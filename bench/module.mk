@@ -1,18 +1,18 @@
 # make bench, make bench-sweep and make demo; see docs/benchmarks.md.
 
 PEERS ?= $(BUILD)/peers
-BENCH_PACKAGES += openmpi-bin libopenmpi-dev ucx-utils jq $(if $(PLOT),gnuplot-nox)
+BENCH_PACKAGES += openmpi-bin libopenmpi-dev ucx-utils jq hpcc lammps $(if $(PLOT),gnuplot-nox)
 TEST_PACKAGES += openmpi-bin libopenmpi-dev jq
 
 MEASURE_SOURCES := $(addprefix utils/bench/,floor.c load.c measure.c)
 MPI_BENCH := $(BUILD)/bench/mpi-bench
-MPI_BENCH_INPUTS := bench/mpi.c bench/mpi_windows.c $(MEASURE_SOURCES) \
+MPI_BENCH_INPUTS := $(wildcard bench/mpi*.c) $(MEASURE_SOURCES) \
 	$(wildcard bench/*.h utils/bench/*.h base/*.h)
 
 # $(call mpi-program,MPICC)
 define mpi-program
 @mkdir -p $(@D)
-OMPI_CC='$(CC)' $1 $(LANGUAGE) $(WARNINGS) $(CFLAGS) -o $@ $(filter %.c,$^)
+OMPI_CC='$(CC)' $1 $(LANGUAGE) $(WARNINGS) $(CFLAGS) -pthread -o $@ $(filter %.c,$^)
 endef
 
 $(MPI_BENCH): $(MPI_BENCH_INPUTS)

@@ -88,8 +88,8 @@ function show(row, time,    u) {
     u = unit[row]
     if (!time)
         return "-"
-    return figure(u == "ns" ? time : u == "us" ? time / 1e3 : u == "/s" ? 1e9 / time : \
-                  u == "M/s" ? 1e3 / time : size[row] / time)
+    return figure(u == "ns" ? time : u == "us" ? time / 1e3 : u == "ms" ? time / 1e6 : \
+                  u == "/s" ? 1e9 / time : u == "M/s" ? 1e3 / time : size[row] / time)
 }
 
 function show_ratio() {
@@ -97,12 +97,12 @@ function show_ratio() {
 }
 
 function print_heading(first, last) {
-    printf "%-34s %-5s %8s %9s %-12s %7s %7s %3s  %s\n", first, "", "Skua", "Best peer", "",
+    printf "%-38s %-5s %8s %9s %-12s %7s %7s %3s  %s\n", first, "", "Skua", "Best peer", "",
         "Floor", "Ratio", "n", last
 }
 
 function print_comparison(label, row, last) {
-    printf "%-34s %-5s %8s %9s %-12s %7s %7s %3d%s\n", label, unit[row], show(row, ours),
+    printf "%-38s %-5s %8s %9s %-12s %7s %7s %3d%s\n", label, unit[row], show(row, ours),
         show(row, best), best_name, show(row, floor), show_ratio(), fewest, last ? "  " last : ""
 }
 

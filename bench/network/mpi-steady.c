@@ -50,7 +50,7 @@ static void run(int rank, const char *test, nsec_t duration)
         tag =
             exchange(rank, buffer, (int)size, window, clock_now() - start < duration ? MORE : LAST);
     if (rank == 0)
-        printf("%.1f\n", (double)(clock_now() - start) / messages);
+        printf("%s %.1f\n", test, (double)(clock_now() - start) / messages);
     if (pattern_span(buffer, size, size) != size)
         errx(1, "%s: rank %d received wrong data", test, rank);
     free(buffer);

@@ -22,23 +22,40 @@ sweep mpi fresh GB/s
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 
-# mpi_bench PROGRAM RANKS LAUNCHER... -- TEST:SIZE...
+# mpi_launch RANKS LAUNCHER... -- COMMAND...
 # Open MPI is told how many cores there are, so that it yields when ranks share them.
-mpi_bench() {
-    local program=$1 ranks=$2 launcher=()
-    shift 2
-    while [[ $1 != -- ]]; do
+mpi_launch() {
+    local ranks=$1 launcher=()
+    while shift && [[ $1 != -- ]]; do
         launcher+=("$1")
-        shift
     done
     limited "${launcher[@]}" -n "$ranks" --host "localhost:$(wc -w <<< "$CORES")" --oversubscribe \
-        --bind-to none bench/pin "$program" -t "$MS" "$@"
+        --bind-to none bench/pin "${@:2}"
+}
+
+# mpi_bench PROGRAM RANKS LAUNCHER... -- ARGUMENT...
+mpi_bench() {
+    local program=$1 launch=()
+    while shift && [[ $1 != -- ]]; do
+        launch+=("$1")
+    done
+    mpi_launch "${launch[@]}" -- "$program" -t "$MS" "${@:2}"
+}
+
+# untuned_contender GROUP-PREFIX NAME PROGRAM LAUNCHER...
+untuned_contender() {
+    local library=''
+    [[ $3 != *-conda ]] || library=$PEERS/lib/libmpi.so.40
+    contender "$1work" "$2" mpi_bench "$3" 2 "${@:4}" --
+    contender "$1threads" "$2" mpi_bench "$3" 2 "${@:4}" -- -m
+    contender "$1mpi16" "$2" mpi_bench "$3" 16 "${@:4}" --
+    contender "$1apps" "$2" applications "$library" "${@:4}" --
 }
 
 # mpi_contender NAME PROGRAM LAUNCHER...
 mpi_contender() {
     contender mpi "$1" mpi_bench "$2" 2 "${@:3}" --
-    contender mpi16 "$1" mpi_bench "$2" 16 "${@:3}" --
+    untuned_contender '' "$@"
 }
 
 mpi_contender skua "$BUILD/bench/mpi-bench" "$BUILD/bin/skua-run" mpirun

@@ -17,6 +17,8 @@ row idle rate:8 M/s 0.9 "Shared memory beside UDP: rate"
 net_contender() {
     local options=("${@:3}" --mca oob_tcp_if_include lo --)
     contender net "$1" mpi_bench "$2" 2 bench/loopback 65536 0 65535 "${options[@]}"
+    untuned_contender net- "$1" "$2" bench/loopback 65536 0 65535 "${@:3}" \
+        --mca oob_tcp_if_include lo
     contender net1500 "$1" mpi_bench "$2" 2 bench/loopback 1500 0 65535 "${options[@]}"
     local program=${2/mpi-bench/mpi-steady}
     contender lossy "$1" steadily "$program" 2 bench/loopback 1500 1 65535 "${options[@]}"
@@ -38,7 +40,7 @@ steadily() {
         shift
     done
     for test in "${@:2}"; do
-        MS=$((MS * 30)) bracketed "$test" mpi_bench "${arguments[@]}" -- "$test" || return
+        MS=$((MS * 30)) bracketed mpi_bench "${arguments[@]}" -- "$test" || return
     done
 }
 

@@ -11,10 +11,14 @@ mpirun=("$BUILD/bin/skua-run" mpirun --oversubscribe)
 sample='^[a-z-]+:[0-9]+k?( [0-9]+\.[0-9]+){4}$'
 
 succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
-    {latency,pingpong,fresh,rate,bandwidth,exchange}:{0,13,70001} match:8
-shows "$sample" 19
-succeeds "${mpirun[@]}" -n 3 "$BUILD/bench/mpi-bench" -t 1 {allreduce,alltoall}:{8,3k}
-shows "$sample" 4
+    {latency,pingpong,fresh,rate,bandwidth,exchange,unexpected,any-source,tail}:{0,13,70001} \
+    {match,backlog}:8 {small,large}-blocks:{2k,70k} busy-{sender,receiver}:70001
+shows "$sample" 35
+succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -m -t 1 threads:{13,70001}
+shows "$sample" 2
+succeeds "${mpirun[@]}" -n 3 "$BUILD/bench/mpi-bench" -t 1 {init,finalize,barrier}:0 \
+    {broadcast,allgather,allreduce,alltoall,server,crowded}:{8,3k}
+shows "$sample" 15
 succeeds "${mpirun[@]}" -n 2 "$BUILD/bench/mpi-bench" -t 1 \
     {,created-}{{put,puts,get,gets,lock,fence,post}:{8,70001},accumulate:{8,65536},fetchadd:8}
 shows "$sample" 34

@@ -10,17 +10,25 @@ enum {
     PAGE = 4 * KIB,
     GUARD = CACHE_LINE,
     WINDOW_BYTES = 64 * MIB, /* Large messages get a shorter window, to bound the time. */
-    CHECKED_WINDOW_BYTES = 4 * MIB,
 };
 
-static size_t buffers(const struct load *load)
+/* A one-way test leaves out the buffers that a rank has no use for, as they may be huge. */
+static size_t buffers(const struct load *load, int user)
 {
+    const struct test *test = load->test;
+    if (test->flow == FLOW_ONE_WAY && !test->in && !test->out && load->rank != user)
+        return 0;
     return load->stride ? load->window : 1;
 }
 
-static size_t extent(const struct load *load)
+static size_t buffers_out(const struct load *load)
 {
-    return buffers(load) * load->size;
+    return buffers(load, 0);
+}
+
+static size_t buffers_in(const struct load *load)
+{
+    return buffers(load, 1);
 }
 
 static unsigned char *allocate(const struct exposure *exposure, size_t size, size_t offset)
@@ -37,13 +45,13 @@ void load_open(struct load *load, bool apart)
 {
     const struct test *test = load->test;
     size_t fitting = (apart ? CHECKED_WINDOW_BYTES : WINDOW_BYTES) / max_size(load->size, 1);
-    load->window = test->flow == FLOW_ALL_TO_ALL ? (size_t)load->ranks
-                                                 : min_size(test->window, max_size(fitting, 1));
+    load->window = test->window == EACH_RANK ? (size_t)load->ranks
+                                             : min_size(test->window, max_size(fitting, 1));
     load->stride = apart || test->apart ? load->size : 0;
 
     bool aligned = (load->size & (load->size - 1)) == 0;
-    load->out = allocate(test->out, extent(load), aligned ? 0 : 1);
-    load->in = allocate(test->in, extent(load), aligned ? 0 : 3);
+    load->out = allocate(test->out, buffers_out(load) * load->size, aligned ? 0 : 1);
+    load->in = allocate(test->in, buffers_in(load) * load->size, aligned ? 0 : 3);
 }
 
 static void release(const struct exposure *exposure, unsigned char *buffer)
@@ -78,9 +86,14 @@ static void flip(const struct load *load, unsigned char *bytes, int sender, size
 
 void load_fill(const struct load *load)
 {
-    memset(load->out, 0, extent(load));
-    for (size_t i = 0; i < buffers(load); i++)
+    memset(load->out, 0, buffers_out(load) * load->size);
+    for (size_t i = 0; i < buffers_out(load); i++)
         flip(load, load->out + i * load->stride, load->rank, i);
+}
+
+void load_clear(const struct load *load)
+{
+    memset(load->in, 0, buffers_in(load) * load->size);
 }
 
 static void cancel_expected(const struct load *load, size_t index)
@@ -92,7 +105,8 @@ static void cancel_expected(const struct load *load, size_t index)
             flip(load, message, 0, index);
         break;
     case FLOW_BOTH_WAYS:
-        flip(load, message, !load->rank, index);
+        if (load->rank < 2)
+            flip(load, message, !load->rank, index);
         break;
     case FLOW_ALL_XOR:
         for (int sender = 0; sender < load->ranks; sender++)
@@ -101,18 +115,39 @@ static void cancel_expected(const struct load *load, size_t index)
     case FLOW_ALL_TO_ALL:
         flip(load, message, (int)index, (size_t)load->rank);
         break;
+    case FLOW_ALL_GATHER:
+    case FLOW_EACH_TO_ALL:
+        flip(load, message, (int)index, 0);
+        break;
+    case FLOW_ALL_TO_ONE:
+        if (load->rank == 0 && index > 0)
+            flip(load, message, (int)index, 0);
+        break;
     }
 }
 
 bool load_check(const struct load *load)
 {
-    for (size_t i = 0; i < buffers(load); i++)
+    for (size_t i = 0; i < buffers_in(load); i++)
         cancel_expected(load, i);
-    return load->in[0] == 0 && memcmp(load->in, load->in + 1, extent(load) + GUARD - 1) == 0;
+    size_t extent = buffers_in(load) * load->size + GUARD;
+    return load->in[0] == 0 && memcmp(load->in, load->in + 1, extent - 1) == 0;
 }
 
 size_t load_operations(const struct load *load)
 {
-    enum flow flow = load->test->flow;
-    return flow == FLOW_ONE_WAY ? load->window : flow == FLOW_BOTH_WAYS ? 2 * load->window : 1;
+    switch (load->test->flow) {
+    case FLOW_ONE_WAY:
+    case FLOW_EACH_TO_ALL:
+        return load->window;
+    case FLOW_BOTH_WAYS:
+        return 2 * load->window;
+    case FLOW_ALL_TO_ONE:
+        return load->window - 1;
+    case FLOW_ALL_XOR:
+    case FLOW_ALL_TO_ALL:
+    case FLOW_ALL_GATHER:
+        break;
+    }
+    return 1;
 }

@@ -6,13 +6,16 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { WINDOW = 64, MAX_MESSAGE = 1 << 30 };
+enum { WINDOW = 64, EACH_RANK = 0, MAX_MESSAGE = 1 << 30, CHECKED_WINDOW_BYTES = 4 << 20 };
 
 enum flow {
-    FLOW_ONE_WAY,    /* Rank 0 sends a window to rank 1. */
-    FLOW_BOTH_WAYS,  /* And rank 1 one to rank 0. */
-    FLOW_ALL_XOR,    /* Every rank gets the exclusive or of all ranks' messages. */
-    FLOW_ALL_TO_ALL, /* Every rank has a message for each. */
+    FLOW_ONE_WAY,     /* Rank 0 sends a window to rank 1. */
+    FLOW_BOTH_WAYS,   /* And rank 1 one to rank 0. */
+    FLOW_ALL_XOR,     /* Every rank gets the exclusive or of all ranks' messages. */
+    FLOW_ALL_TO_ALL,  /* Every rank has a message for each. */
+    FLOW_ALL_GATHER,  /* Every rank gets the first message of each, in one call. */
+    FLOW_EACH_TO_ALL, /* The same, in a call for each. */
+    FLOW_ALL_TO_ONE,  /* Rank 0 gets the first message of each other rank. */
 };
 
 enum floor_kind { FLOOR_NONE, FLOOR_LINE, FLOOR_RING, FLOOR_COPY, FLOOR_ATOMIC };
@@ -39,11 +42,12 @@ struct test {
     /* Moves count windows. On rank 0 it returns only when all have arrived. */
     void (*run)(const struct load *load, uint64_t count);
     enum flow flow;
-    size_t window;
+    size_t window; /* So many messages, or one for EACH_RANK. */
     bool apart;    /* Each message has its own buffer, also while timing. */
     bool one_word; /* It runs at the size of a uint64_t only. */
     enum floor_kind floor;
     const struct exposure *in, *out; /* Optional: where those buffers are to come from. */
+    double (*time)(void); /* Optional: what to report of the last run, in place of the mean. */
 };
 
 /* Allocates for the test, rank, ranks and size that load names. With apart, each message has its
@@ -54,6 +58,9 @@ void load_close(struct load *load);
 
 /* Writes the outgoing messages that go with load->serial. */
 void load_fill(const struct load *load);
+
+/* Forgets what has arrived. */
+void load_clear(const struct load *load);
 
 /* Whether exactly what the peers filled in has arrived, and no more. Clears it. */
 bool load_check(const struct load *load);

@@ -55,7 +55,7 @@ void team_start(struct team *team)
     team->floor.idle = team->progress;
 }
 
-static double time_line(struct team *team)
+double team_line(struct team *team)
 {
     team->agree(0);
     if (team->rank < 2)
@@ -90,7 +90,7 @@ static void refill(struct team *team, struct load *load)
 {
     load->serial = ++team->serial;
     load_fill(load);
-    memset(load->in, 0, load->size + (load->window - 1) * load->stride);
+    load_clear(load);
 }
 
 static void check(const struct load *load)
@@ -121,7 +121,7 @@ static double time_floor(struct team *team, const struct load *load)
 struct sample measure(struct team *team, const struct test *test, size_t size)
 {
     struct load load = { .test = test, .rank = team->rank, .ranks = team->ranks, .size = size };
-    if (test->window > 1 && !test->apart)
+    if (test->window > 1 && !test->apart && 2 * size <= CHECKED_WINDOW_BYTES)
         rehearse(team, load);
 
     load_open(&load, false);
@@ -129,10 +129,12 @@ struct sample measure(struct team *team, const struct test *test, size_t size)
     uint64_t count = calibrate(team, run_test, &load, team->duration);
     refill(team, &load);
 
-    struct sample sample = { .line_before = time_line(team) };
+    struct sample sample = { .line_before = team_line(team) };
     sample.time = time_windows(team, run_test, &load, count) / (double)load_operations(&load);
-    sample.line_after = time_line(team);
+    sample.line_after = team_line(team);
     check(&load);
+    if (test->time)
+        sample.time = test->time();
 
     if (test->floor == FLOOR_LINE)
         sample.floor = (sample.line_before + sample.line_after) / 2;

@@ -30,6 +30,9 @@ struct sample {
 /* Call once, with the fields up to duration set, and perhaps the floor's memory and side. */
 void team_start(struct team *team);
 
+/* The nanoseconds that a cache line takes to cross between ranks 0 and 1. */
+double team_line(struct team *team);
+
 struct sample measure(struct team *team, const struct test *test, size_t size);
 
 /* Reads a whole number, which may end in k, M or G for powers of 1000, or Ki, Mi or Gi for powers
