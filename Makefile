@@ -45,6 +45,8 @@ link-library = $(call link,-shared -Wl$(comma)-z$(comma)nodelete \
 	-Wl$(comma)--version-script=$(filter %.map,$^))
 
 .PHONY: all packages test-packages test test-parts check check-native lint format clean
+# No built-in rule may remake a script from the C file of its name.
+.SUFFIXES:
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:

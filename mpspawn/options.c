@@ -5,6 +5,7 @@
 #include "mpspawn/binding.h"
 #include "mpspawn/memory.h"
 #include <argp.h>
+#include <skua.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
