@@ -72,6 +72,12 @@ INLINE void job_poll(unsigned steps)
         skua_poll(job.ep);
 }
 
+/* ending.c */
+/* Has MPI_Finalize end OpenSHMEM first, if that is still to do. */
+bool ending_precede_mpi(void);
+/* From shmem_finalize: leaves MPI up for a program that calls MPI_Finalize itself. */
+void ending_spare_mpi(void);
+
 /* memory.c */
 sshmem_mkey_t *segment_register(void *base, size_t size, uint64_t id, int *count);
 int segment_deregister(sshmem_mkey_t *mkey);

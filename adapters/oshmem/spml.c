@@ -76,7 +76,7 @@ static mca_spml_base_module_t *init(int *priority, UNUSED bool progress_threads,
                                     UNUSED bool threads)
 {
     static __typeof__(*oshmem_ctx_default) default_context;
-    if (!job_open())
+    if (!ending_precede_mpi() || !job_open())
         return NULL;
     oshmem_ctx_default = &default_context;
     *priority = PRIORITY;
@@ -86,6 +86,7 @@ static mca_spml_base_module_t *init(int *priority, UNUSED bool progress_threads,
 static int finalize(void)
 {
     job_close();
+    ending_spare_mpi();
     return OSHMEM_SUCCESS;
 }
 

@@ -1,5 +1,5 @@
 TEST_PARTS += $(BUILD)/test/faults $(BUILD)/test/unload
-TESTS += test/faults/run
+TESTS += test/faults/run test/faults/together
 
 $(BUILD)/test/faults: LIBS = -lcmocka
 $(BUILD)/test/faults: $(ENGINE) $(call objects,$(wildcard test/faults/*.c) test/support/unit.c \

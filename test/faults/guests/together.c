@@ -1,6 +1,6 @@
 /* Usage: together ORDER
  * Uses MPI, OpenSHMEM and PSM2 in one process, and ends them in the ORDER of the letters m, s and
- * p. In Open MPI the first two end together. Whatever remains must still work. */
+ * p. OpenSHMEM runs on MPI, and cannot outlast it. Whatever else remains must still work. */
 #include <mpi.h>
 #include <psm2.h>
 #include <psm2_mq.h>
@@ -68,16 +68,17 @@ int main(int argc, char **argv)
     me = shmem_my_pe();
     other = !me;
     start_psm2();
-    bool both_are_up = true;
+    bool mpi_is_up = true, shmem_is_up = true;
     for (int round = 0; argv[1][round]; round++) {
-        if (both_are_up) {
+        if (mpi_is_up)
             use_mpi(round);
+        if (shmem_is_up)
             use_shmem(round);
-        }
         if (ep)
             use_psm2(round);
         char which = argv[1][round];
-        both_are_up &= which == 'p';
+        mpi_is_up &= which != 'm';
+        shmem_is_up &= which == 'p';
         if (which == 'm')
             MPI_Finalize();
         if (which == 's')
