@@ -102,12 +102,30 @@ static void *judge_system_calls(void *arg)
 static void intercept_system_calls(void)
 {
     static const unsigned sure[] = {
-        SYS_close,         SYS_munmap,      SYS_shutdown,        SYS_exit,
-        SYS_exit_group,    SYS_futex,       SYS_sched_yield,     SYS_rt_sigprocmask,
-        SYS_rt_sigaction,  SYS_getpid,      SYS_geteuid,         SYS_getrusage,
-        SYS_rseq,          SYS_madvise,     SYS_set_robust_list, SYS_write,
-        SYS_clock_gettime, SYS_epoll_pwait, SYS_timerfd_settime, SYS_clock_nanosleep,
-        SYS_tgkill,        SYS_gettid,      SYS_rt_sigreturn,
+        SYS_close,
+        SYS_munmap,
+        SYS_shutdown,
+        SYS_exit,
+        SYS_exit_group,
+        SYS_futex,
+        SYS_sched_yield,
+        SYS_rt_sigprocmask,
+        SYS_rt_sigaction,
+        SYS_getpid,
+        SYS_geteuid,
+        SYS_getrusage,
+        SYS_rseq,
+        SYS_madvise,
+        SYS_set_robust_list,
+        SYS_write,
+        SYS_clock_gettime,
+        SYS_epoll_pwait,
+        SYS_timerfd_settime,
+        SYS_clock_nanosleep,
+        SYS_tgkill,
+        SYS_gettid,
+        SYS_rt_sigreturn,
+        SYS_brk, /* It has no error to return; failed allocations have their own test. */
 #ifdef SYS_epoll_wait
         SYS_epoll_wait,
 #endif
