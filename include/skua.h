@@ -391,7 +391,7 @@ uint64_t skua_mem_key(const skua_mem *mem);
 void skua_mem_counts(const skua_mem *mem, uint64_t *writes, uint64_t *reads);
 
 /** skua_wait, for a condition on memory that peers write. Stores and RDMA wake nobody, so it sleeps
- *  in naps of a sixteenth of the time since the last message, and of at most 8 ms. */
+ *  in naps of an eighth of the time since the last message, and of at most 16 ms. */
 skua_err skua_mem_wait(skua_ep *ep, bool (*ready)(void *arg), void *arg, uint64_t timeout);
 
 /* ---- One-sided operations ---- */

@@ -15,8 +15,8 @@ enum {
 #define LONG_TURN MSEC
 
 /* A wait on memory sleeps for this part of the time that it has been quiet, up to a limit. */
-#define NAP_DIVISOR 16
-#define LONGEST_NAP (8 * MSEC)
+#define NAP_DIVISOR 8
+#define LONGEST_NAP (16 * MSEC)
 
 static void drain_tasks(skua_ep *ep)
 {
