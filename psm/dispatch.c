@@ -1,11 +1,11 @@
 /* Where frames come up from the transports. Sizes are checked here, once. Shared memory can change
  * under us, so each handler reads a field only once. */
 #include "psm/am.h"
-#include "psm/backlog.h"
-#include "psm/label.h"
-#include "psm/mq.h"
-#include "psm/rma.h"
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
+#include "psm/mq/backlog.h"
+#include "psm/mq/label.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 
 void inbound_finish(skua_epaddr *peer, skua_err err)
 {

@@ -1,9 +1,9 @@
 /* Opening and closing an endpoint. */
 #include "base/cancel.h"
 #include "base/options.h"
-#include "psm/mq.h"
-#include "psm/rma.h"
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 #include <stdlib.h>
 #include <sys/random.h>
 

@@ -4,15 +4,15 @@
 
 #include "base/lock.h"
 #include "psm/alarm.h"
+#include "psm/bulk/ids.h"
+#include "psm/bulk/route.h"
 #include "psm/helper.h"
-#include "psm/ids.h"
 #include "psm/inquiry.h"
-#include "psm/keys.h"
-#include "psm/posted.h"
+#include "psm/mq/posted.h"
+#include "psm/mq/unexpected.h"
 #include "psm/ptl.h"
-#include "psm/route.h"
+#include "psm/rma/keys.h"
 #include "psm/transports.h"
-#include "psm/unexpected.h"
 
 enum counter {
     EAGER_SENT,

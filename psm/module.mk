@@ -1,7 +1,7 @@
 # The engine with its transports. Adapters link $(ENGINE) itself, so that it is inlined into them;
 # programs link $(LIBSKUA).
 include ptl_ips/verbs/sources.mk
-ENGINE := $(BASE) $(call objects,$(wildcard psm/*.c ptl_*/*.c) $(VERBS_SOURCES))
+ENGINE := $(BASE) $(call objects,$(wildcard psm/*.c psm/*/*.c ptl_*/*.c) $(VERBS_SOURCES))
 LIBSKUA := $(BUILD)/lib/libskua.so
 LIBSKUA_OBJECTS := $(ENGINE) $(call objects,$(wildcard job/*.c))
 

@@ -2,10 +2,10 @@
 #include "base/cancel.h"
 #include "base/tree.h"
 #include "psm/am.h"
-#include "psm/backlog.h"
-#include "psm/mq.h"
-#include "psm/rma.h"
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
+#include "psm/mq/backlog.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* What an endpoint waits for, in the lines of base/inquiry.h. Nothing is changed. */
 #include "base/inquiry.h"
-#include "psm/mq.h"
-#include "psm/rma.h"
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 #include <inttypes.h>
 
 enum { LISTED_OF_EACH_KIND = 64, TEXT_SIZE = 128 };

@@ -1,5 +1,5 @@
 /* Polling, and waiting: spin, then yield, then sleep. */
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
 #include <sched.h>
 #include <sys/resource.h>
 

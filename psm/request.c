@@ -1,6 +1,6 @@
 #include "psm/request.h"
 
-#include "psm/access.h"
+#include "psm/rma/access.h"
 
 void request_run_callback(struct task *task)
 {

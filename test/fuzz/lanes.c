@@ -1,7 +1,7 @@
 /* Fuzzes shared memory. Two real endpoints talk, and the script writes over their lanes and hubs.
  * Each mapping has a wide fence behind it, so that a stray access faults. */
-#include "psm/backlog.h"
 #include "psm/endpoint.h"
+#include "psm/mq/backlog.h"
 #include "ptl_am/shm.h"
 #include "test/fuzz/parties.h"
 #include <poll.h>

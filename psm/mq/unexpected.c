@@ -1,4 +1,4 @@
-#include "psm/unexpected.h"
+#include "psm/mq/unexpected.h"
 
 #include <stdlib.h>
 

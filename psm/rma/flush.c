@@ -1,5 +1,5 @@
 /* Fence and flush: waiting for one-sided operations, and telling of those that failed. */
-#include "psm/rma.h"
+#include "psm/rma/rma.h"
 
 struct settling {
     skua_ep *ep;

@@ -6,6 +6,11 @@
 
 #define MAX_EAGER UINT32_MAX
 
+static inline struct request *request_of(struct posted *posted)
+{
+    return container_of(posted, struct request, posted);
+}
+
 /* Frames. These two return false when no receive is left waiting. */
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size);
 bool mq_on_first(skua_epaddr *peer, const struct frame_first *frame, size_t size);
@@ -22,7 +27,7 @@ skua_err mq_check_source(const skua_ep *ep, const skua_epaddr *source);
 /* Gives a receive a message that has left the queue. */
 void mq_receive_message(skua_ep *ep, skua_message *message, struct request *request);
 
-/* mq_multi.c. A receive into the first buffer that takes the message, or NULL. */
+/* multi.c. A receive into the first buffer that takes the message, or NULL. */
 struct request *multi_match(skua_epaddr *peer, skua_tag tag, size_t length);
 bool multi_cancel(skua_ep *ep, const struct request *request);
 void multi_fail(skua_ep *ep, const skua_epaddr *peer, skua_err err);

@@ -1,8 +1,8 @@
 /* What this endpoint knows of a peer's region. The owner says when that no longer holds. */
 #include "base/cancel.h"
 #include "base/memfd.h"
-#include "psm/heap.h"
-#include "psm/rma.h"
+#include "psm/rma/heap.h"
+#include "psm/rma/rma.h"
 #include <stdlib.h>
 #include <sys/mman.h>
 

@@ -1,4 +1,4 @@
-#include "psm/access.h"
+#include "psm/rma/access.h"
 
 #include <inttypes.h>
 

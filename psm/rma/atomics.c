@@ -1,4 +1,4 @@
-#include "psm/atomics.h"
+#include "psm/rma/atomics.h"
 
 #include <assert.h>
 

@@ -8,8 +8,8 @@
 #ifndef PSM_RMA_H
 #define PSM_RMA_H
 
-#include "psm/access.h"
 #include "psm/request.h"
+#include "psm/rma/access.h"
 
 /* The first field of a region or a view is its key. */
 struct skua_mem {
@@ -68,7 +68,7 @@ struct rma_peer {
     char split_operand[sizeof(uint64_t)];
 };
 
-/* rma_peer.c */
+/* peer.c */
 COLD skua_err rma_peer_make(skua_epaddr *peer);
 /* The link is gone. */
 void rma_peer_fail(skua_epaddr *peer);

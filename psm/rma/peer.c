@@ -1,5 +1,5 @@
 /* The life of a peer's one-sided state. */
-#include "psm/rma.h"
+#include "psm/rma/rma.h"
 
 #include <stdlib.h>
 

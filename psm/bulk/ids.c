@@ -1,4 +1,4 @@
-#include "psm/ids.h"
+#include "psm/bulk/ids.h"
 
 #include "base/compiler.h"
 #include <stdbool.h>

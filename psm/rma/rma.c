@@ -1,5 +1,5 @@
 /* Puts, gets and atomics: what the application calls. On mapped memory they end here. */
-#include "psm/rma.h"
+#include "psm/rma/rma.h"
 
 enum call { STARTS, WAITS };
 

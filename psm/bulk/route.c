@@ -1,4 +1,4 @@
-#include "psm/route.h"
+#include "psm/bulk/route.h"
 
 #include "base/compiler.h"
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef PSM_ACCESS_H
 #define PSM_ACCESS_H
 
-#include "psm/atomics.h"
 #include "psm/frame.h"
+#include "psm/rma/atomics.h"
 
 enum verdict {
     ALLOWED,

@@ -1,5 +1,5 @@
 /* The sender's side of a transfer. */
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
 
 enum {
     /* What one poll sends to one peer, so that the other direction gets its turn. */

@@ -1,4 +1,4 @@
-#include "psm/backlog.h"
+#include "psm/mq/backlog.h"
 
 #include "psm/frame.h"
 #include "psm/outbox.h"

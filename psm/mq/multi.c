@@ -1,6 +1,6 @@
 /* Buffers that take many messages. They stand apart from the posted receives, so that a standing
  * buffer costs other traffic nothing. Each message gets a receive of its own, into its part. */
-#include "psm/mq.h"
+#include "psm/mq/mq.h"
 #include <stdlib.h>
 
 enum { PART_ALIGNMENT = 8 };

@@ -1,5 +1,5 @@
 /* The receiver's side of a transfer. */
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
 
 enum {
     READ_CHUNK = 1 * MIB,

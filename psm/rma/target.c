@@ -1,8 +1,8 @@
 /* Serves one-sided operations that come in frames. Answers leave in the order of the requests.
  *
  * A region may be freed between any two frames, so each frame has the access judged anew. */
-#include "psm/mq.h"
-#include "psm/rma.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 #include <stdlib.h>
 
 struct ruling {

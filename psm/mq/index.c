@@ -1,4 +1,4 @@
-#include "psm/index.h"
+#include "psm/mq/index.h"
 
 #include <stdlib.h>
 #define XXH_INLINE_ALL

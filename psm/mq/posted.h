@@ -6,7 +6,7 @@
 #ifndef PSM_POSTED_H
 #define PSM_POSTED_H
 
-#include "psm/index.h"
+#include "psm/mq/index.h"
 
 struct posted {
     struct index_node node; /* In the line, equals is the link and key is NULL. */
@@ -22,7 +22,7 @@ struct posted_queue {
     uint64_t next_age_rank, last_taken_rank;
     size_t leaps; /* Matches far from the one before, since the indexes were last empty. */
     bool skip_line;
-    struct list multis; /* Buffers for many messages; see mq_multi.c. */
+    struct list multis; /* Buffers for many messages; see multi.c. */
 };
 
 void posted_init(struct posted_queue *queue);

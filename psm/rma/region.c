@@ -1,8 +1,8 @@
 /* Memory that this endpoint has opened to peers, and who has a view of it. */
 #include "base/cancel.h"
 #include "base/options.h"
-#include "psm/heap.h"
-#include "psm/rma.h"
+#include "psm/rma/heap.h"
+#include "psm/rma/rma.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/random.h>

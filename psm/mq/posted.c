@@ -1,4 +1,4 @@
-#include "psm/posted.h"
+#include "psm/mq/posted.h"
 
 enum {
     LONG_SEARCH = 16,

@@ -6,7 +6,7 @@
 #define PSM_UNEXPECTED_H
 
 #include "base/pool.h"
-#include "psm/index.h"
+#include "psm/mq/index.h"
 
 enum message_kind {
     MESSAGE_EAGER,       /* bytes is the payload. */

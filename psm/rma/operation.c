@@ -1,6 +1,6 @@
 /* The life of a one-sided operation at its initiator: which way it goes, and how it ends. */
-#include "psm/mq.h"
-#include "psm/rma.h"
+#include "psm/mq/mq.h"
+#include "psm/rma/rma.h"
 
 enum {
     /* Below these, frames cost less than a read or write for each block, or than a signal that must

@@ -1,4 +1,4 @@
-#include "psm/heap.h"
+#include "psm/rma/heap.h"
 
 #include "base/memfd.h"
 #include <errno.h>

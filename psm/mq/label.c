@@ -1,4 +1,4 @@
-#include "psm/label.h"
+#include "psm/mq/label.h"
 
 #include "psm/request.h"
 #include <stdlib.h>

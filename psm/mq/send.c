@@ -1,7 +1,7 @@
 /* Tagged sends: one frame if it fits, several up to the eager limit, and past that a transfer. */
-#include "psm/backlog.h"
-#include "psm/mq.h"
-#include "psm/transfer.h"
+#include "psm/bulk/transfer.h"
+#include "psm/mq/backlog.h"
+#include "psm/mq/mq.h"
 
 enum { MOST_COPIES_QUEUED = MIB };
 
