@@ -1,4 +1,4 @@
-# make bench, make bench-sweep and make demo; see docs/benchmarks.md.
+# make bench, bench-sweep, bench-grid and demo; see docs/benchmarks.md.
 
 PEERS ?= $(BUILD)/peers
 BENCH_PACKAGES += openmpi-bin libopenmpi-dev ucx-utils jq hpcc lammps $(if $(PLOT),gnuplot-nox)
@@ -28,7 +28,7 @@ $(PEERS)/bin/mpicc:
 $(BUILD)/bench/line: $(call objects,bench/line.c $(MEASURE_SOURCES))
 	$(link-program)
 
-.PHONY: bench bench-sweep bench-parts demo
+.PHONY: bench bench-sweep bench-grid bench-parts demo
 bench-parts: all $(MPI_BENCH) $(BUILD)/bench/line
 ifneq ($(and $(PEERS),$(wildcard $(PEERS)/bin/mpicc)$(shell command -v micromamba)),)
 bench-parts: $(MPI_BENCH)-conda
@@ -46,6 +46,9 @@ bench:
 
 bench-sweep:
 	$(call run-bench,$(BENCH_PACKAGES),bench-parts,sweep)
+
+bench-grid:
+	$(call run-bench,$(BENCH_PACKAGES),bench-parts,grid)
 
 demo:
 	$(call run-bench,openmpi-bin libopenmpi-dev,all $(MPI_BENCH),demo)

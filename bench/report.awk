@@ -170,6 +170,56 @@ function fullest_state(row,    in_near) {
     return fewest > in_near ? "far" : in_near ? "near" : "any"
 }
 
+# Markdown: a line for each test, and a column for each size.
+function report_grid(    i, j, row, columns, column_of, cells, names, lines, line, rule) {
+    for (i = 1; i <= row_count; i++) {
+        row = rows[i]
+        if (!lines || test[row] != names[lines])
+            names[++lines] = test[row]
+        for (j = 1; j <= columns && column_of[j] != size[row]; j++)
+            continue
+        column_of[j] = size[row]
+        columns += j > columns
+        if (compare(row, fullest_state(row)))
+            cells[lines, j] = show(row, ours) " " unit[row] \
+                (ratio ? sprintf(ratio < 1 ? "<br>**%.2f**" : "<br>%.2f", ratio) : "")
+    }
+    for (j = 1; j <= columns; j++) {
+        line = line " " column_of[j] " |"
+        rule = rule "--:|"
+    }
+    printf "| Bytes |%s\n|---|%s\n", line, rule
+    for (i = 1; i <= lines; i++) {
+        line = "| `" names[i] "` |"
+        for (j = 1; j <= columns; j++)
+            line = line " " cells[i, j] " |"
+        print line
+    }
+    print ""
+}
+
+# The rows in which Skua is behind a peer, the widest gap first.
+function report_gaps(    i, row, state, gaps, gap, widest) {
+    for (i = 1; i <= row_count; i++)
+        if (compare(row = rows[i], fullest_state(row)) && ratio && ratio < 1)
+            gap[row] = ratio
+    for (gaps = 0; ; gaps++) {
+        widest = ""
+        for (row in gap)
+            if (!widest || gap[row] < gap[widest])
+                widest = row
+        if (!widest)
+            break
+        if (!gaps)
+            print_heading("Behind a peer", "Cores")
+        compare(widest, state = fullest_state(widest))
+        print_comparison(widest, widest, state)
+        delete gap[widest]
+    }
+    if (gaps)
+        print ""
+}
+
 function report_demo(    i, row, format) {
     format = "%-26s %12s %14s %9s\n"
     printf format, "MPI between two cores", "Skua", "Open MPI's own", "Speed-up"
@@ -229,12 +279,16 @@ END {
         report_demo()
         exit
     }
+    if (mode == "grid")
+        report_grid()
     for (s = 1; s in states; s++) {
         if (mode == "sweep")
             report_sweep(states[s])
-        else
+        else if (mode == "targets")
             report_targets(states[s])
     }
+    if (mode != "sweep")
+        report_gaps()
     printf "Near: a line crosses in under %d ns. Dropped as the state changed: %d of %d samples.\n",
         near, dropped, samples
     printf "Medians; n is the fewest samples of any contender"

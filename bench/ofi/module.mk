@@ -19,6 +19,6 @@ ifneq ($(FABRIC),)
 bench-parts: $(BUILD)/bench/fabric-bench
 ifneq ($(and $(PEERS),$(MPICH),$(wildcard $(MPICH)/bin/mpicc)$(shell command -v micromamba)),)
 bench-parts: $(MPI_BENCH)-mpich
-bench bench-sweep: export MPICH := $(abspath $(MPICH))
+bench bench-sweep bench-grid: export MPICH := $(abspath $(MPICH))
 endif
 endif

@@ -10,7 +10,7 @@
 #include "base/compiler.h"
 #include "utils/bench/measure.h"
 
-enum { ROOM = 64 * MIB, LINES = 64, USAGE_ERROR = 2 };
+enum { ROOM = 256000000, LINES = 64, USAGE_ERROR = 2 };
 
 /* Processors fetch lines in pairs. */
 struct word {
@@ -110,7 +110,7 @@ static void run_row(struct team *team, char *row)
         test++;
     size_t size;
     if (test == end || !row || !parse_number(row, ROOM, &size))
-        errx(USAGE_ERROR, "'%s' is not a test with a size of at most 64Mi", name);
+        errx(USAGE_ERROR, "'%s' is not a test with a size of at most 256M", name);
     struct sample sample = measure(team, test, test->run == stream ? size : 0);
     if (team->rank == 0)
         printf("%s:%s %.3f %.3f %.1f %.1f\n", name, row, sample.time, sample.floor,
@@ -125,8 +125,8 @@ int main(int argc, char **argv)
     shmem_init();
     heap = shmem_align(_Alignof(struct heap), sizeof *heap);
     if (!heap || shmem_n_pes() != 2)
-        errx(USAGE_ERROR, "needs 2 PEs, with a heap of 256 MiB");
-    memset(heap, 0, sizeof *heap);
+        errx(USAGE_ERROR, "needs 2 PEs, with SMA_SYMMETRIC_SIZE=512M");
+    memset(&heap->counter, 0, sizeof *heap - offsetof(struct heap, counter));
     struct team team = { shmem_my_pe(), 2, agree, progress, .duration = milliseconds * MSEC };
     team_start(&team);
     for (int i = 2; i < argc; i++)

@@ -17,8 +17,8 @@ row mpi16 alltoall:3000 /s 1.2 "MPI all-to-all, 16 ranks, 3 kB"
 
 sweep mpi latency ns
 sweep mpi bandwidth GB/s
-sweep mpi exchange GB/s
-sweep mpi fresh GB/s
+sweep mpi exchange GB/s $((64 << 20))
+sweep mpi fresh GB/s $((64 << 20))
 
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 

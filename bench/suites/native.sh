@@ -5,6 +5,12 @@ row native am-latency:8 ns floor "Native AM latency, 8 B"
 row native am-rate:8 M/s 4 "Native AM rate, 8 B"
 row native tag-rate:8 M/s 2.5 "Native tagged rate, 8 B"
 
+sweep native am-latency ns 65536
+sweep native tag-latency ns $((16 << 20))
+sweep native tag-bandwidth GB/s
+sweep net-native tag-latency us $((16 << 20))
+sweep net-native tag-bandwidth GB/s
+
 # skua_bench DEVICES TEST:SIZE...: one launch for each test.
 skua_bench() {
     local test sizes json
@@ -62,5 +68,6 @@ native_contenders() {
 }
 
 native_contenders native self,shm sm
+native_contenders net-native self,udp tcp
 [[ $PEERS && -x $PEERS/bin/ucx_perftest ]] ||
     left_out "conda-forge's UCX, which needs micromamba on PATH, or PEERS=DIR"

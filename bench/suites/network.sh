@@ -13,6 +13,9 @@ row single bandwidth:20000 GB/s 20 "1% loss, no offload: 20 kB"
 row idle latency:8 ns 0.9 "Shared memory beside UDP: latency"
 row idle rate:8 M/s 0.9 "Shared memory beside UDP: rate"
 
+sweep net latency us $((16 << 20))
+sweep net bandwidth GB/s
+
 # net_contender NAME PROGRAM LAUNCHER...
 net_contender() {
     local options=("${@:3}" --mca oob_tcp_if_include lo --)

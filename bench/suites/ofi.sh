@@ -8,8 +8,10 @@ row fabric rate:200 M/s 2 "libfabric rate, 200 B"
 row fabric bandwidth:20000 GB/s 2 "libfabric bandwidth, 20 kB"
 row fabric bandwidth:900000 GB/s 2 "libfabric bandwidth, 900 kB"
 
-sweep fabric latency ns
+sweep fabric latency ns $((16 << 20))
 sweep fabric bandwidth GB/s
+sweep net-fabric latency us $((16 << 20))
+sweep net-fabric bandwidth GB/s
 
 # client_rows GROUP TITLE
 client_rows() {
@@ -31,10 +33,16 @@ client_rows() {
 client_rows mpich MPICH
 client_rows ompi5 "Open MPI 5"
 
-# fabric_bench PROVIDER LIBRARY-DIRECTORY TEST:SIZE...
+# fabric_bench WRAPPER PROVIDER LIBRARY-DIRECTORY TEST:SIZE...
 fabric_bench() {
-    FI_PROVIDER=$1 LD_LIBRARY_PATH=$2 FI_PROVIDER_PATH=$BUILD/lib/libfabric \
-        limited "$BUILD/bench/fabric-bench" "$MS" "${cores[@]:0:2}" "${@:3}"
+    FI_PROVIDER=$2 LD_LIBRARY_PATH=$3 FI_PROVIDER_PATH=$BUILD/lib/libfabric \
+        "$1" "$BUILD/bench/fabric-bench" "$MS" "${cores[@]:0:2}" "${@:4}"
+}
+
+# fabric_contender NAME PROVIDER NETWORK-NAME NETWORK-PROVIDER LIBRARY-DIRECTORY
+fabric_contender() {
+    contender fabric "$1" fabric_bench limited "$2" "$5"
+    [[ ! $has_loopback ]] || contender net-fabric "$3" fabric_bench on_loopback "$4" "$5"
 }
 
 # mpich_bench RANKS WRAPPER... -- TEST:SIZE...
@@ -60,10 +68,10 @@ ompi5_contender() {
 }
 
 if [[ -x $BUILD/bench/fabric-bench ]]; then
-    contender fabric skua fabric_bench skua ''
-    contender fabric shm-debian fabric_bench shm ''
+    fabric_contender skua skua skua skua ''
+    fabric_contender shm-debian shm tcp-debian 'tcp;ofi_rxm' ''
     if [[ $PEERS && -x $PEERS/bin/mpirun ]]; then
-        contender fabric shm-conda fabric_bench shm "$PEERS/lib"
+        fabric_contender shm-conda shm tcp-conda tcp "$PEERS/lib"
         ompi5_contender skua "$BUILD/bin/skua-run" "$PEERS/bin/mpirun"
         ompi5_contender ompi5-sm "$PEERS/bin/mpirun" --mca pml ob1 --mca btl self,sm
     fi

@@ -21,19 +21,29 @@ for psm1_row in "${psm1_rows[@]}"; do
     row psm1 $psm1_row
 done
 
-sweep psm2 latency ns
-sweep psm2 bandwidth GB/s
+for group in psm2 psm1; do
+    sweep $group latency ns $((16 << 20))
+    sweep $group bandwidth GB/s
+    sweep net-$group latency us $((16 << 20))
+    sweep net-$group bandwidth GB/s
+done
 
-# psm_bench LIBRARY-DIRECTORY PROGRAM TEST:SIZE...
+# psm_bench WRAPPER LIBRARY-DIRECTORY PROGRAM TEST:SIZE...
 psm_bench() {
-    LD_LIBRARY_PATH=$1 limited "$BUILD/bench/$2" "$MS" "${cores[@]:0:2}" "${@:3}"
+    LD_LIBRARY_PATH=$2 "$1" "$BUILD/bench/$3" "$MS" "${cores[@]:0:2}" "${@:4}"
 }
 
-contender psm2 skua psm_bench "$BUILD/lib/skua" psm2-bench
+contender psm2 skua psm_bench limited "$BUILD/lib/skua" psm2-bench
+contender psm1 skua psm_bench limited "$BUILD/lib/skua" psm-bench
+[[ $mode != targets ]] || contender psm1 skua-psm2 psm_bench limited "$BUILD/lib/skua" psm2-bench
 if [[ -e $BUILD/test/original/libpsm2.so.2 ]]; then
-    contender psm2 psm2-debian psm_bench "$BUILD/test/original" psm2-bench
+    contender psm2 psm2-debian psm_bench limited "$BUILD/test/original" psm2-bench
+    contender psm1 psm2-debian psm_bench limited "$BUILD/test/original" psm2-bench
 else
     left_out "the original PSM2, which needs libpsm2-dev"
 fi
-contender psm1 skua psm_bench "$BUILD/lib/skua" psm-bench
-contender psm1 skua-psm2 psm_bench "$BUILD/lib/skua" psm2-bench
+# The originals have no network but their own adapters.
+if [[ $has_loopback ]]; then
+    contender net-psm2 skua psm_bench on_loopback "$BUILD/lib/skua" psm2-bench
+    contender net-psm1 skua psm_bench on_loopback "$BUILD/lib/skua" psm-bench
+fi

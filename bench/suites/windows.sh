@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # bench/run sets the variables.
 # MPI windows, with mpi_bench from mpi.sh. Open MPI's osc sm cannot do MPI_Win_create.
 
 # window_rows GROUP TEST-PREFIX TITLE
@@ -43,7 +43,6 @@ net_window_contender() {
         "${@:3}" --mca oob_tcp_if_include lo --mca btl_tcp_if_include lo
 }
 
-has_loopback=$(bench/loopback 65536 0 65535 echo yes 2> /dev/null || true)
 debian=$BUILD/bench/mpi-bench
 window_contender 'allocated created' skua "$debian" "$BUILD/bin/skua-run" mpirun
 net_window_contender skua "$debian" "$BUILD/bin/skua-run" mpirun -x SKUA_DEVICES=self,udp

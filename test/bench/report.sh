@@ -49,6 +49,10 @@ SIZES='17 8 16' succeeds bench/run sweep
 shows '^8 .* BEHIND$'
 shows '^16 .* 1.17x 7$'
 shows '^17 .* CLIFF$'
+SIZES='17 8 16' succeeds bench/run grid
+shows '^. .g/step. . 50.0 ns<br>\*\*0.80\*\* . 60.0 ns<br>1.17 . 90.0 ns .$'
+shows '^g/step:[0-9]+ ' 1
+shows '^g/step:8 ns 50.0 40.0 good - 0.80x 7 near$'
 SIZES='17 8 16' PLOT=$SUITES/plot.svg succeeds bench/run sweep
 succeeds cat "$SUITES/plot.svg"
 shows '>(skua|good|g/step, cores near)</t(span|ext)>' 3
