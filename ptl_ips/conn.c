@@ -75,11 +75,16 @@ struct conn *conn_by_epid(const struct ips *ips, uint64_t epid)
     return node ? container_of(node, struct conn, epid) : NULL;
 }
 
+size_t path_packet_size(const struct ips *ips, const struct path *path, size_t most)
+{
+    size_t size = min_size(ips->link->ops->packet_size(ips->link, path), most);
+    return max_size(wire_align_down(size), WIRE_MIN_PACKET);
+}
+
 void conn_set_path(struct ips *ips, struct conn *conn, const struct path *path, size_t their_size)
 {
-    size_t size = min_size(ips->link->ops->packet_size(ips->link, path), their_size);
     conn->path = *path;
-    conn->packet_size = (uint16_t)max_size(wire_align_down(size), WIRE_MIN_PACKET);
+    conn->packet_size = (uint16_t)path_packet_size(ips, path, their_size);
 }
 
 void conn_open(struct ips *ips, struct conn *conn)

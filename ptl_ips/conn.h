@@ -128,7 +128,7 @@ struct conn {
     struct flow *flow; /* NULL while it rests. */
     nsec_t heard;      /* Or while we are asking, when we began to. */
     struct path path;
-    uint16_t packet_size;
+    uint16_t packet_size; /* As the two ends agreed. */
     enum conn_state state : 3;
     enum ending ending : 4;
     unsigned farewells : 4;
@@ -188,6 +188,8 @@ struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_sta
 void conn_free(struct ips *ips, struct conn *conn);
 struct conn *conn_by_id(const struct ips *ips, uint64_t id);
 struct conn *conn_by_epid(const struct ips *ips, uint64_t epid);
+/* The size of packet that the path now takes, up to `most`. */
+size_t path_packet_size(const struct ips *ips, const struct path *path, size_t most);
 void conn_set_path(struct ips *ips, struct conn *conn, const struct path *path, size_t their_size);
 void conn_open(struct ips *ips, struct conn *conn);
 /* Says why it would end so, and returns the error that the engine would be told. */

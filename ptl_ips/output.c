@@ -116,11 +116,12 @@ static void compose(struct draft *draft, struct wire_header header, const struct
 }
 
 /* Returns whether the train has to be built anew. */
-static bool follow_path(struct ips *ips, struct conn *conn)
+static bool follow_path(struct ips *ips, struct flow *flow, size_t refused_size)
 {
-    size_t before = conn->packet_size;
-    conn_set_path(ips, conn, &conn->path, before);
-    return conn->packet_size < before;
+    size_t size = path_packet_size(ips, &flow->conn->path, refused_size);
+    if (size < refused_size)
+        sender_narrow(&flow->sender, size, ips->now);
+    return size < refused_size;
 }
 
 static void note_sent(struct ips *ips, struct flow *flow, struct flight *flight,
@@ -177,7 +178,8 @@ static bool send_train(struct ips *ips, struct flow *flow, struct plan *plan)
     struct flight *flight = sender_prepare(&ips->blocks);
     enum departure departure =
         flight ? ips->link->ops->send(ips->link, &flow->conn->path, &draft.train) : LINK_BUSY;
-    if (departure == LINK_BUSY || (departure == LINK_NARROW && follow_path(ips, flow->conn))) {
+    if (departure == LINK_BUSY ||
+        (departure == LINK_NARROW && follow_path(ips, flow, plan->packet_size))) {
         if (flight)
             sender_unsent(&ips->blocks, flight);
         if (departure == LINK_BUSY)

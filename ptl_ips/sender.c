@@ -92,6 +92,13 @@ static size_t narrower(size_t packet_size)
     return packet_size > MODEST_PACKET ? MODEST_PACKET : WIRE_MIN_PACKET;
 }
 
+void sender_narrow(struct sender *sender, size_t packet_size, nsec_t now)
+{
+    sender->narrowing = (struct narrowing){ .limit = (uint16_t)packet_size,
+                                            .last_strike = now,
+                                            .until = now + NARROW_TIME };
+}
+
 /* arrived counts the bytes of the flight that got through. */
 static void note_fate(struct sender *sender, const struct flight *flight, size_t arrived, bool lost,
                       nsec_t now)
@@ -107,9 +114,7 @@ static void note_fate(struct sender *sender, const struct flight *flight, size_t
         narrowing->doubt = (uint16_t)narrower(flight->packet_size);
         if (++narrowing->strikes < STRIKES_TO_NARROW)
             return;
-        *narrowing = (struct narrowing){ .limit = narrowing->doubt,
-                                         .last_strike = now,
-                                         .until = now + NARROW_TIME };
+        sender_narrow(sender, narrowing->doubt, now);
         congestion_init(&sender->congestion);
     }
 }

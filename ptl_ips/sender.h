@@ -10,7 +10,7 @@
 #include "ptl_ips/congestion.h"
 #include "ptl_ips/ranges.h"
 
-/* Finds paths that drop large packets and say nothing. */
+/* Keeps packets small on a path that refuses large ones, or drops them and says nothing. */
 struct narrowing {
     uint16_t limit;  /* Of packets, until `until`. */
     uint16_t doubt;  /* Packets above this size have been getting lost, */
@@ -60,6 +60,8 @@ static inline bool sender_believes(const struct sender *sender, const struct wir
 void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire_header *header,
                  const struct ranges *early, nsec_t now);
 
+/* Holds packets to this size for a while. After that, larger ones get another try. */
+void sender_narrow(struct sender *sender, size_t packet_size, nsec_t now);
 /* The largest packet to use now, where the link allows `most`. */
 size_t sender_packet_size(const struct sender *sender, size_t most, nsec_t now);
 

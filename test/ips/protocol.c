@@ -182,6 +182,36 @@ TEST(a_path_that_silently_drops_large_packets_still_works)
     }
 }
 
+static size_t largest_packet;
+
+static void measure_packet(UNUSED const struct path *to, UNUSED const void *packet, size_t size)
+{
+    largest_packet = max_size(largest_packet, size);
+}
+
+TEST(packets_follow_the_mtu_down_and_up_again)
+{
+    static const size_t mtus[] = { 8972, 1272, 600, 4000, 8972 };
+    begin(2, 0);
+    sim.weather.mtu = mtus[0];
+    sim.weather.tap = measure_packet;
+    struct peer *to_b = node_connect(a, &b->addr);
+    to_b->frame_size = 20000;
+    for (size_t i = 0; i < COUNT_OF(mtus); i++) {
+        sim.weather.mtu = mtus[i];
+        largest_packet = 0;
+        /* Too often for the flow to rest. */
+        for (size_t turn = 0; turn < 300; turn++) {
+            peer_send(to_b, 1);
+            sim_run(10 * MSEC);
+        }
+        assert_int_equal(largest_packet, wire_align_down(mtus[i]));
+        assert_all_arrives(a, b);
+    }
+    assert_int_equal(node_counter(a, "bytes_resent"), 0);
+    sim_end();
+}
+
 /* ---- Throughput, in simulated GB/s into a wire of 1.25 ---- */
 
 static double throughput(size_t senders, nsec_t delay, size_t queue, unsigned loss)
@@ -584,6 +614,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(answers_carry_the_acknowledgements),
         cmocka_unit_test(a_lone_frame_leaves_at_once_and_a_burst_shares_packets),
         cmocka_unit_test(a_path_that_silently_drops_large_packets_still_works),
+        cmocka_unit_test(packets_follow_the_mtu_down_and_up_again),
         cmocka_unit_test(incast_keeps_the_throughput_of_one_sender),
         cmocka_unit_test(throughput_holds_under_delay_and_stray_loss),
         cmocka_unit_test(a_peer_that_computes_for_minutes_is_alive_and_holds_a_bounded_amount),
