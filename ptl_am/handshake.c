@@ -197,7 +197,8 @@ static void lose(struct link *link)
         ptl_lost(&link->base, fail(SKUA_ERR_PEER_DIED, "its process ended without closing"));
     else
         ptl_lost(&link->base,
-                 fail(SKUA_ERR_UNREACHABLE, "it ended before it answered, or did not admit us"));
+                 fail(SKUA_ERR_UNREACHABLE, "it ended before it answered, or did not admit us, "
+                                            "as when its SKUA_DEVICES has another order"));
 }
 
 /* Takes the same time wherever the first difference is. */
