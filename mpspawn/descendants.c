@@ -1,5 +1,7 @@
 #include "mpspawn/descendants.h"
 
+#include "base/words.h"
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +12,16 @@
 void descendants_adopt(void)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+/* The list needs CONFIG_PROC_CHILDREN. In the /proc of another PID namespace, our number belongs to
+ * a stranger, and the numbers of its children may be anybody's here. */
+static bool are_listed(void)
+{
+    char self[16] = "";
+    int pid;
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && read_int(self, 1, INT_MAX, &pid) &&
+           pid == getpid() && access("/proc/thread-self/children", R_OK) == 0;
 }
 
 /* The children of a process's main thread, as numbers between spaces; NULL if there are none. */
@@ -45,16 +57,22 @@ static int signal_trees(char *roots, int number)
     return count;
 }
 
-void descendants_signal(int number)
+bool descendants_signal(int number)
 {
+    if (!are_listed())
+        return false;
     signal_trees(read_children(getpid()), number);
+    return true;
 }
 
 /* One that a round misses becomes our child when its parent dies, and the next round finds it. */
-void descendants_kill(void)
+bool descendants_kill(void)
 {
+    if (!are_listed())
+        return false;
     int dying;
     while ((dying = signal_trees(read_children(getpid()), SIGKILL)) > 0)
         while (dying-- > 0)
             wait(NULL);
+    return true;
 }

@@ -2,12 +2,14 @@
 #ifndef MPSPAWN_DESCENDANTS_H
 #define MPSPAWN_DESCENDANTS_H
 
+#include <stdbool.h>
+
 /* Makes us the parent of those whose own parent dies. */
 void descendants_adopt(void);
 
-void descendants_signal(int number);
-
+/* These two return false, and do nothing, if /proc does not list them. */
+bool descendants_signal(int number);
 /* Returns when they are gone. */
-void descendants_kill(void);
+bool descendants_kill(void);
 
 #endif

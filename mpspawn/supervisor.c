@@ -141,7 +141,8 @@ static bool obey(struct supervisor *job, const struct message *message)
         signal_ranks(job, message->value);
         return true;
     case MESSAGE_SWEEP:
-        descendants_signal(message->value);
+        if (!descendants_signal(message->value))
+            signal_ranks(job, message->value);
         return true;
     case MESSAGE_STOP:
         job->stopped = true;
@@ -270,7 +271,8 @@ static _Noreturn void supervise(int in_fd, int out_fd, const struct signals *sig
 
     channel_greet(&job.channel);
     run(&job);
-    descendants_kill();
+    if (!descendants_kill())
+        signal_ranks(&job, SIGKILL);
     while (relay_output(&job.relay))
         send_all(&job);
     channel_send(&job.channel, (struct message){ .kind = MESSAGE_DONE });

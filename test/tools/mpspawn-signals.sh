@@ -68,4 +68,18 @@ test_ranks_die_with_their_supervisor() {
     eventually all_gone
 }
 
+# In a PID namespace of its own, /proc is first that of the outer one, and then empty.
+test_ranks_hear_the_end_where_proc_does_not_list_them() {
+    local isolate=(unshare --map-root-user --mount --pid --fork --kill-child) prepare
+    "${isolate[@]}" true 2> /dev/null || return 0
+    local rank='if ((PMI_RANK)); then eventually test -e ready; exit 3; fi
+        trap "echo heard; exit" TERM; touch ready; eventually false'
+    for prepare in true 'mount -t tmpfs none /proc'; do
+        expect 3 "${isolate[@]}" bash -c "$prepare"' && "$@"; exit' - \
+            mpspawn -n 2 --bind-to none bash -c "$rank"
+        says heard
+        rm ready
+    done
+}
+
 run_tests
