@@ -205,3 +205,20 @@ WINDOW_TEST(accumulates, compare_and_swap_takes_any_width_and_place, 4 * sizeof(
     }
     MPI_Win_unlock(next, arena->win);
 }
+
+WINDOW_TEST(accumulates, compare_and_swap_may_fetch_into_what_it_compares, 4 * sizeof(int64_t))
+{
+    const int64_t wanted = 7;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, arena->win);
+    for (size_t offset = 0; offset <= 9; offset += 9) {
+        int64_t guess = 5;
+        for (int try = 0; try < 2; try++) {
+            MPI_Compare_and_swap(&wanted, &guess, &guess, MPI_INT64_T, next,
+                                 at(arena, next, offset), arena->win);
+            MPI_Win_flush(next, arena->win);
+            assert_int_equal(guess, 0);
+        }
+        assert_int_equal(get_word(arena, next, offset), wanted);
+    }
+    MPI_Win_unlock(next, arena->win);
+}

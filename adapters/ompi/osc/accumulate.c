@@ -396,6 +396,12 @@ FLATTEN int window_compare_and_swap(const void *origin, const void *compare, voi
                                     ompi_datatype_t *type, int rank, ptrdiff_t disp,
                                     ompi_win_t *win)
 {
+    /* MPI lets the result go into the buffer of the comparison, and it is fetched first. */
+    char expected[sizeof(long double _Complex)];
+    if (compare == result && type->super.size <= sizeof expected) {
+        move_bytes(expected, compare, type->super.size);
+        compare = expected;
+    }
     struct update update = { MPI_REPLACE, compare, .origin = { (void *)origin, 1, type },
                              .result = { result, 1, type } };
     return accumulate(update, true, rank, disp, 1, type, win, NULL);
