@@ -222,3 +222,24 @@ WINDOW_TEST(accumulates, compare_and_swap_may_fetch_into_what_it_compares, 4 * s
     }
     MPI_Win_unlock(next, arena->win);
 }
+
+WINDOW_TEST(accumulates, a_maximum_knows_which_types_have_a_sign, sizeof(int64_t))
+{
+    static const struct {
+        MPI_Datatype type;
+        int64_t greater;
+    } cases[] = {
+        { MPI_LONG, 1 },  { MPI_OFFSET, 1 },         { MPI_AINT, 1 },
+        { MPI_COUNT, 1 }, { MPI_UNSIGNED_LONG, -1 }, { MPI_UNSIGNED_LONG_LONG, -1 },
+    };
+    static const int64_t operand = -1;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, arena->win);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        put_word(1, arena, next, 0);
+        MPI_Accumulate(&operand, 1, cases[i].type, next, at(arena, next, 0), 1, cases[i].type,
+                       MPI_MAX, arena->win);
+        MPI_Win_flush(next, arena->win);
+        assert_int_equal(get_word(arena, next, 0), cases[i].greater);
+    }
+    MPI_Win_unlock(next, arena->win);
+}

@@ -8,6 +8,7 @@
  * The way depends only on the window and on an element's type and address. So all operations on one
  * element go the same way, and are atomic and ordered with each other. */
 #include "adapters/ompi/osc/access.h"
+#include <assert.h>
 
 struct update {
     ompi_op_t *op;
@@ -24,6 +25,14 @@ static const struct layout NOTHING = { .type = MPI_BYTE };
 INLINE int kind_of(const ompi_datatype_t *basic)
 {
     return basic && basic->id < OMPI_DATATYPE_MAX_PREDEFINED ? ompi_op_ddt_map[basic->id] : -1;
+}
+
+/* Open MPI 4.1.4's reductions have the signs of these two wrong. */
+INLINE ompi_datatype_t *with_true_sign(ompi_datatype_t *basic)
+{
+    static_assert(sizeof(long) == sizeof(uint64_t) && sizeof(MPI_Offset) == sizeof(int64_t),
+                  "each stands for a type of its own width");
+    return basic == MPI_UNSIGNED_LONG ? MPI_UINT64_T : basic == MPI_OFFSET ? MPI_INT64_T : basic;
 }
 
 INLINE bool is_reduction(const ompi_op_t *op)
@@ -60,7 +69,7 @@ INLINE void reduce(ompi_op_t *op, const void *operands, void *elements, size_t c
     if (op == MPI_SUM && count == 1 && add_word(operands, elements, basic))
         return;
     if (op != MPI_SUM || basic->super.size > sizeof(short)) {
-        ompi_op_reduce(op, (void *)operands, elements, count, basic);
+        ompi_op_reduce(op, (void *)operands, elements, count, with_true_sign(basic));
         return;
     }
     /* Open MPI 4.1's vector sums of 8 and 16 bits saturate, except in the form with 3 buffers. */
@@ -154,7 +163,7 @@ static int update_guarded(const struct place *place, const struct update *update
 
 /* ---- As atomics ---- */
 
-static bool type_for_engine(const ompi_datatype_t *basic, skua_type *type)
+static bool type_for_engine(ompi_datatype_t *basic, skua_type *type)
 {
     static const skua_type
         integers[] = { [1] = SKUA_INT8, [2] = SKUA_INT16, [4] = SKUA_INT32, [8] = SKUA_INT64 },
@@ -162,7 +171,7 @@ static bool type_for_engine(const ompi_datatype_t *basic, skua_type *type)
     if (!basic || basic->super.size > sizeof(uint64_t))
         return false;
     size_t size = basic->super.size;
-    switch (kind_of(basic)) {
+    switch (kind_of(with_true_sign(basic))) {
     case OMPI_OP_BASE_TYPE_INT8_T:
     case OMPI_OP_BASE_TYPE_INT16_T:
     case OMPI_OP_BASE_TYPE_INT32_T:
@@ -175,7 +184,6 @@ static bool type_for_engine(const ompi_datatype_t *basic, skua_type *type)
     case OMPI_OP_BASE_TYPE_UINT16_T:
     case OMPI_OP_BASE_TYPE_UINT32_T:
     case OMPI_OP_BASE_TYPE_UINT64_T:
-    case OMPI_OP_BASE_TYPE_UNSIGNED_LONG:
     case OMPI_OP_BASE_TYPE_BYTE:
     case OMPI_OP_BASE_TYPE_BOOL:
     case OMPI_OP_BASE_TYPE_LOGICAL:
