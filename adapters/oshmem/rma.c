@@ -34,13 +34,16 @@ static OUTLINE int copy_any(void *to, const void *from, size_t size)
     return OSHMEM_SUCCESS;
 }
 
-/* A word moves in one piece, so that whoever waits on it never sees half of it. */
+/* What can be waited on moves in one store. The waiter then never sees half of it, and no second
+ * store undoes what it did on seeing the first. */
 INLINE int copy(void *to, const void *from, size_t size)
 {
     if (likely(size == sizeof(uint64_t)))
         memmove(to, from, sizeof(uint64_t));
     else if (size == sizeof(uint32_t))
         memmove(to, from, sizeof(uint32_t));
+    else if (size == sizeof(uint16_t))
+        memmove(to, from, sizeof(uint16_t));
     else
         return copy_any(to, from, size);
     return OSHMEM_SUCCESS;
