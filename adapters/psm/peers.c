@@ -64,7 +64,7 @@ static bool is_finished(psm2_epaddr_t epaddr)
     psm2_mq_t mq = &epaddr->ep->mq;
     return skua_epaddr_error(epaddr->engine) &&
            skua_mq_probe(mq->engine, &(skua_match){ .source = epaddr->engine }, NULL) != SKUA_OK &&
-           list_empty(&mq->complete);
+           list_empty(&mq->complete) && !mq->claimed;
 }
 
 /* In PSM each direction is connected on its own, and the engine's disconnect ends both. So a peer

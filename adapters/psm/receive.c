@@ -104,6 +104,7 @@ static skua_err look(psm2_mq_t mq, const skua_match *match, psm2_mq_req_t *claim
         return fail_for_request();
     req->user = found;
     *claimer = req;
+    mq->claimed++;
     /* The message is still there, as the lock has been held. */
     return skua_mq_claim(mq->engine, match, NULL, &req->claimed);
 }
@@ -159,6 +160,8 @@ static skua_err receive_claimed(psm2_mq_t mq, psm2_mq_req_t req, void *buffer, u
     skua_err err = skua_mq_irecv_claimed(mq->engine, req->claimed, &recv, &req->engine);
     if (err)
         req->state = REQUEST_CLAIMED;
+    else
+        mq->claimed--;
     return err;
 }
 

@@ -34,6 +34,7 @@ struct psm2_mq {
     struct list complete;
     uint32_t threshold[ROUTES]; /* Longer sends wait for their receive. */
     uint32_t sysbuf_mbytes;
+    size_t claimed; /* Messages that await psm2_mq_imrecv. */
     bool print_stats;
 };
 

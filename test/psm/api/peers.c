@@ -149,3 +149,25 @@ TEST(disconnecting_a_closed_peer_keeps_its_messages)
     }
     assert_int_equal(complete(start_receive(b, 1, 8)).nbytes, 8);
 }
+
+TEST(a_claimed_message_keeps_its_sender_after_a_disconnect)
+{
+    psm2_error_t error;
+    psm2_mq_req_t claimed;
+    psm2_mq_tag_t any = { 0 };
+    psm2_epid_t sender;
+    transfer(8);
+    psm2_epaddr_t b_to_a = connect_to(b, a.epid);
+    ok(psm2_mq_send(a.mq, a_to_b, 0, 1, out, 8));
+    ok(psm2_ep_close(a.ep, PSM2_EP_CLOSE_GRACEFUL, SEC));
+    a.ep = NULL;
+    while (psm2_mq_improbe2(b.mq, b_to_a, &any, &any, &claimed, NULL))
+        continue;
+    while (psm2_mq_iprobe2(b.mq, b_to_a, &any, &any, NULL) == PSM2_MQ_INCOMPLETE)
+        continue;
+    ok(psm2_ep_disconnect(b.ep, 1, &b_to_a, NULL, &error, 0));
+    connect_to(b, open_side().epid);
+    ok(psm2_mq_imrecv(b.mq, 0, in, 8, NULL, &claimed));
+    ok(psm2_epaddr_to_epid(complete(claimed).msg_peer, &sender));
+    assert_int_equal(sender, a.epid);
+}
