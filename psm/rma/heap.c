@@ -49,6 +49,12 @@ static skua_err map(struct ptl_region *region, void *address)
     void *base = mmap(address, size, PROT_READ | PROT_WRITE,
                       MAP_SHARED | (address ? MAP_FIXED_NOREPLACE : 0), region->fd,
                       (off_t)region->fd_offset);
+    /* Before Linux 4.17 the flag is a hint, and a place that is in use yields another. */
+    if (address && base != address && base != MAP_FAILED) {
+        munmap(base, size);
+        base = MAP_FAILED;
+        errno = EEXIST;
+    }
     if (base != MAP_FAILED) {
         region->base = base;
         return SKUA_OK;
