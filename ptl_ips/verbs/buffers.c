@@ -1,10 +1,15 @@
 #include "ptl_ips/verbs/buffers.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 
 /* A child must not share these pages: on older kernels the parent's next write would move them. */
 struct ibv_mr *buffers_new(const struct rail *rail, size_t size)
 {
+    if (size > rail->limits.max_mr_size) {
+        errno = ENOMEM;
+        return NULL;
+    }
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         return NULL;

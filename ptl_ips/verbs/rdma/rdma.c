@@ -5,21 +5,31 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+static bool any_rail_has_rdma(const struct rdma_params *params)
+{
+    for (size_t i = 0; i < params->rail_count; i++)
+        if (rail_has_rdma(&params->rails[i]))
+            return true;
+    return false;
+}
+
 /* Other processes share the device. */
 static size_t most_pairs(const struct rdma_params *params)
 {
-    size_t most = params->may_pin ? params->most_pairs : 0;
+    size_t most = params->may_pin && any_rail_has_rdma(params) ? params->most_pairs : 0;
     for (size_t i = 0; i < params->rail_count; i++)
         most = min_size(most, (size_t)params->rails[i].limits.max_qp / 4);
     return most;
 }
 
 /* The link's rings may have half of the limit. */
-static size_t largest_piece(void)
+static size_t largest_piece(const struct rdma_params *params)
 {
     struct rlimit limit = { 0 };
     getrlimit(RLIMIT_MEMLOCK, &limit);
     size_t fitting = min_size(limit.rlim_cur / 2 / PIECE_WINDOW, LARGEST_PIECE);
+    for (size_t i = 0; i < params->rail_count; i++)
+        fitting = min_size(fitting, params->rails[i].limits.max_mr_size);
     return max_size(fitting / WORTH_PINNING, 1) * WORTH_PINNING;
 }
 
@@ -31,7 +41,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
     *rdma = (struct rdma){
         .params = *params,
         .most_pairs = most_pairs(params),
-        .largest_piece = largest_piece(),
+        .largest_piece = largest_piece(params),
         .repeat_at = NEVER,
         .sweep_at = NEVER,
         .job_pool.size = sizeof(struct job),
@@ -180,6 +190,8 @@ void rdma_describe(struct rdma *rdma, skua_fact_visitor *visit, void *context)
              rdma->most_pairs, rdma->largest_piece / KIB);
     if (!rdma->params.may_pin)
         visit(context, "RDMA", "off, since a fork could corrupt it on this kernel", false);
+    else if (!any_rail_has_rdma(&rdma->params))
+        visit(context, "RDMA", "off, since the device's limits are too low", false);
     else
         visit(context, "RDMA", rdma->most_pairs ? text : "off, by SKUA_RDMA_PAIRS", true);
 }

@@ -196,6 +196,8 @@ void note_answer(struct ptl_link *link, struct note note);
 
 /* ---- track.c ---- */
 
+/* Whether its device's limits allow lanes. */
+bool rail_has_rdma(const struct rail *rail);
 bool track_is_usable(const struct track *track);
 /* Makes its completion queue, if need be. */
 bool track_open(struct track *track);

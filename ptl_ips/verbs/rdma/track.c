@@ -8,12 +8,16 @@ enum {
     BATCH = 32,
 };
 
+bool rail_has_rdma(const struct rail *rail)
+{
+    return rail->max_message >= LARGEST_PIECE && rail->limits.max_qp_rd_atom > 0 &&
+           rail->limits.max_qp_init_rd_atom > 0 && rail->limits.max_qp_wr >= ENTRIES_PER_CHUNK &&
+           rail->limits.max_cqe >= ENTRIES_PER_CHUNK;
+}
+
 bool track_is_usable(const struct track *track)
 {
-    const struct rail *rail = track->rail;
-    return rail->is_up && !track->broken && rail->max_message >= LARGEST_PIECE &&
-           rail->limits.max_qp_rd_atom > 0 && rail->limits.max_qp_init_rd_atom > 0 &&
-           rail->limits.max_qp_wr >= ENTRIES_PER_CHUNK && rail->limits.max_cqe >= ENTRIES_PER_CHUNK;
+    return track->rail->is_up && !track->broken && rail_has_rdma(track->rail);
 }
 
 bool track_arm(struct track *track)

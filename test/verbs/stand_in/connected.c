@@ -35,6 +35,8 @@ void connected_change(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mas
     require(mask == (IBV_QP_STATE | masks[qp->state]), "each change of state has its attributes");
     require(attr->max_dest_rd_atomic <= attribute(qp->context, "max_qp_rd_atom", 16),
             "max_qp_rd_atom is kept to");
+    require(attr->max_rd_atomic <= attribute(qp->context, "max_qp_init_rd_atom", 16),
+            "max_qp_init_rd_atom is kept to");
     pthread_mutex_lock(&regions_lock);
     struct end *end = end_numbered(qp->qp_num);
     if (!end) {

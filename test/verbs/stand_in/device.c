@@ -82,11 +82,11 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
     *attr = (struct ibv_device_attr){
         .phys_port_cnt = 1,
-        .max_mr_size = UINT64_MAX,
+        .max_mr_size = attribute(context, "max_mr_size", UINT64_MAX),
         .max_qp = 1024,
         .max_mr = 1024,
         .max_qp_rd_atom = (int)attribute(context, "max_qp_rd_atom", 16),
-        .max_qp_init_rd_atom = 16,
+        .max_qp_init_rd_atom = (int)attribute(context, "max_qp_init_rd_atom", 16),
         .max_qp_wr = (int)attribute(context, "max_qp_wr", 16384),
         .max_cqe = (int)attribute(context, "max_cqe", 65536),
         .max_sge = (int)attribute(context, "max_sge", 16),
@@ -287,6 +287,7 @@ struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, uin
     require((iova ^ (uintptr_t)base) % (size_t)getpagesize() == 0, "an iova keeps the page offset");
     require(!(access & IBV_ACCESS_REMOTE_WRITE) || access & IBV_ACCESS_LOCAL_WRITE,
             "remote writes come with local ones");
+    require(size <= attribute(pd->context, "max_mr_size", UINT64_MAX), "max_mr_size is kept to");
     if (context->pinned + size > attribute(pd->context, "max_pinned", SIZE_MAX)) {
         errno = ENOMEM;
         return NULL;
@@ -324,6 +325,8 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     struct ibv_gid_entry source;
     require(attr->port_num == 1, "an address names its port");
     require(attr->is_global || attribute(pd->context, "lid", 0), "a RoCE address is global");
+    require(attr->is_global || !attribute(pd->context, "grh_required", 0),
+            "an address is global if its port asks for that");
     errno = ibv_query_gid_ex(pd->context, 1, attr->grh.sgid_index, &source, 0);
     if (context_of(pd->context)->handles == attribute(pd->context, "max_ah", UINT_MAX))
         errno = ENOMEM;
