@@ -155,6 +155,8 @@ void datagrams_introduce(struct verbs *verbs, size_t rail, uint16_t lid, uint32_
                          enum wire_type type)
 {
     const struct rail *port = &verbs->rails[rail];
+    if (port->needs_grh)
+        return;
     struct route *route = route_to(verbs, rail, &(struct port_address){ .lid = lid }, UINT8_MAX);
     if (!route)
         return;
@@ -196,6 +198,15 @@ static bool read_roce_source(const struct rail *rail, const struct ibv_grh *grh,
     return memcmp(&grh->dgid.raw[tail], &ours[tail], IPV4_SIZE) == 0;
 }
 
+/* On InfiniBand a GRH is rare, but a port that requires one has no other way to learn the GID. */
+static OUTLINE uint32_t read_global_source(struct verbs *verbs, size_t rail,
+                                           const struct ibv_grh *grh, uint16_t lid)
+{
+    struct port_address port = { .gid = grh->sgid, .lid = lid };
+    route_to(verbs, rail, &port, 0);
+    return host_of(HOST_LID, &port);
+}
+
 /* False if the packet is not for the protocol. */
 static bool take(struct verbs *verbs, size_t rail, struct arrival *arrival)
 {
@@ -207,10 +218,12 @@ static bool take(struct verbs *verbs, size_t rail, struct arrival *arrival)
                                  .kind = verbs->kind };
     arrival->size = done->byte_len - min_size(done->byte_len, GRH_SIZE);
     arrival->bounced = false;
+    const struct ibv_grh *grh = (const struct ibv_grh *)arrival->bytes - 1;
     if (verbs->kind != HOST_LID)
-        return read_roce_source(&verbs->rails[rail], (const struct ibv_grh *)arrival->bytes - 1,
-                                from);
-    from->host = done->slid;
+        return read_roce_source(&verbs->rails[rail], grh, from);
+    from->host = unlikely(done->wc_flags & IBV_WC_GRH)
+                     ? read_global_source(verbs, rail, grh, done->slid)
+                     : done->slid;
     if (likely(arrival->size != sizeof(struct introduction)))
         return true;
     on_introduction(verbs, rail, done, (const struct introduction *)arrival->bytes);

@@ -189,6 +189,10 @@ void route_resolve(struct route *route, uint32_t qpn)
         find_roce_way(route);
     } else if (route->gid.global.interface_id || verbs->stations[route->rail].has_umad) {
         sa_ask(route);
+    } else if (verbs->rails[route->rail].needs_grh) {
+        explain("%s must be given a GID, and only the LID is known",
+                verbs->rails[route->rail].name);
+        route_settle(route, false);
     } else {
         route->state = ROUTE_LEARNING;
         datagrams_introduce(verbs, route->rail, (uint16_t)route->host, qpn, WIRE_WHO);

@@ -181,7 +181,7 @@ static void without_umad_paths_come_through_rdmacm(UNUSED void **state)
     assert_true(path.dgid.prefix == IB_DEFAULT_SUBN_PREFIX && path.sgid.guid == (uint64_t)getpid()
                                                                                     << 16);
     assert_true(path.sl == 3 && path.mtu == 4 && path.rate == 16 && path.packet_lifetime == 18);
-    assert_true(path.pkey == 0x7fff && path.flow_label == 0x12345 && path.hop_limit == 9);
+    assert_true(path.pkey == 0x7fff && path.flow_label == 0x12345 && path.hop_limit == 1);
 
     assert_int_equal(resolve((skua_subnet_path_query){ .dgid.guid = GUID_SLOW }, &path), 0);
     assert_int_equal(resolve((skua_subnet_path_query){ .dgid.guid = GUID_IN_JOB }, &path), 0);

@@ -98,7 +98,7 @@ int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr, struct s
     *path = (struct ibv_sa_path_rec){ .dlid = htobe16(to->sib_addr.sib_raw[15]),
                                       .slid = htobe16(2),
                                       .flow_label = htobe32(0x12345),
-                                      .hop_limit = 9,
+                                      .hop_limit = 1,
                                       .pkey = from->sib_pkey,
                                       .sl = 3,
                                       .mtu = 4,

@@ -111,6 +111,7 @@ int(ibv_query_port)(struct ibv_context *context, uint8_t number,
         .active_width = 2,
         .active_speed = (uint8_t)attribute(context, "speed", 32),
         .link_layer = lid ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
+        .flags = attribute(context, "grh_required", 0) ? IBV_QPF_GRH_REQUIRED : 0,
     };
     memcpy(older, &port, offsetof(struct ibv_port_attr, port_cap_flags2));
     return 0;

@@ -16,6 +16,7 @@ struct packet {
     union ibv_gid source, destination;
     uint32_t qpn, qkey;
     uint16_t slid, dlid, pkey;
+    bool has_grh;
     uint8_t payload[4096];
 };
 
@@ -120,6 +121,8 @@ static void fill_receive(struct pair *pair, const struct packet *packet, size_t 
         memcpy(&grh.dgid.raw[8], &packet->source.raw[12], 4);
         memset(&grh.sgid, 0, sizeof grh.sgid);
     }
+    if (!packet->has_grh)
+        memset(&grh, 0xee, sizeof grh);
     memcpy((void *)(uintptr_t)receive->part.addr, &grh, GRH_SIZE);
     memcpy((char *)(uintptr_t)receive->part.addr + GRH_SIZE, packet->payload, size);
     complete(pair->public.recv_cq,
@@ -127,6 +130,7 @@ static void fill_receive(struct pair *pair, const struct packet *packet, size_t 
                                               .opcode = IBV_WC_RECV,
                                               .byte_len = (uint32_t)(GRH_SIZE + size),
                                               .src_qp = packet->qpn,
+                                              .wc_flags = packet->has_grh ? IBV_WC_GRH : 0,
                                               .slid = packet->slid } });
 }
 
@@ -250,6 +254,7 @@ static void transmit(struct pair *pair, const struct ibv_send_wr *request)
         .slid = (uint16_t)(attribute(context, "lid", 0) | to->attr.src_path_bits),
         .dlid = to->attr.dlid,
         .pkey = pair->pkey,
+        .has_grh = to->attr.is_global,
     };
     size_t size = 0, mtu = (size_t)128 << attribute(context, "mtu", IBV_MTU_4096);
     bool is_inline = request->send_flags & IBV_SEND_INLINE;
