@@ -4,6 +4,9 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 LTO ?= -flto=auto
+# For the fuzzers and the cross build.
+CLANG := clang-22
+CLANG_PACKAGES := clang-22 libclang-rt-22-dev
 VERSION := $(shell sed -n 's/^\#define SKUA_VERSION "\(.*\)"/\1/p' include/skua.h)
 
 PRODUCTS :=     # What `make` builds.
@@ -11,7 +14,7 @@ LEFT_OUT :=     # A quoted line for each product that a missing dependency rules
 TEST_PARTS :=   # What tests need beyond PRODUCTS.
 TESTS :=        # Programs that test/run runs.
 NATIVE_TESTS := # Those that load no foreign program, and so also run under the sanitizers.
-REQUIRED := gcc libc6-dev pkg-config libnuma-dev libxxhash-dev
+REQUIRED := binutils libc6-dev pkg-config libnuma-dev libxxhash-dev
 PACKAGES := $(REQUIRED) # Debian packages, to build everything.
 TEST_PACKAGES :=        # And to test.
 LINT_FLAGS :=   # Include paths that clang-tidy needs.
@@ -19,11 +22,13 @@ LINT_FLAGS :=   # Include paths that clang-tidy needs.
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
-LANGUAGE := -std=c11 -D_GNU_SOURCE -I. -Iinclude
+LANGUAGE := -std=c23 -D_GNU_SOURCE -I. -Iinclude
+GCC := $(if $(findstring clang,$(shell $(CC) --version)),,yes)
 # Frames and requests are viewed through more than one type. Merging neighbouring loads into one
 # vector defeats store forwarding, which then waits behind stores to a peer's cache lines.
+# A union in a frame is sent whole, and GCC would zero only the member that is named.
 CODEGEN := -fPIC -fno-semantic-interposition -fno-strict-aliasing -fno-tree-slp-vectorize \
-	-fno-plt -pthread $(LTO) $(SANITIZE)
+	$(if $(GCC),-fzero-init-padding-bits=unions) -fno-plt -pthread $(LTO) $(SANITIZE)
 
 # $(call objects,SOURCES), $(call have,PKG-CONFIG NAME), $(call includes,PKG-CONFIG NAME)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
@@ -90,7 +95,7 @@ lint:
 	scripts/lint $(LANGUAGE) $(LINT_FLAGS)
 
 format:
-	git ls-files -z --cached --others --exclude-standard '*.[ch]' | xargs -0 clang-format -i
+	git ls-files -z --cached --others --exclude-standard '*.[ch]' | xargs -0 clang-format-22 -i
 
 clean:
 	rm -rf $(BUILD)

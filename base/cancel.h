@@ -13,7 +13,7 @@ static inline int cancel_off(void)
 
 static inline void cancel_restore(int state)
 {
-    pthread_setcancelstate(state, NULL);
+    pthread_setcancelstate(state, nullptr);
 }
 
 #endif

@@ -7,10 +7,10 @@
 
 typedef uint64_t nsec_t;
 
-#define USEC UINT64_C(1000)
-#define MSEC (1000 * USEC)
-#define SEC (1000 * MSEC)
-#define NEVER UINT64_MAX
+constexpr nsec_t USEC = 1000;
+constexpr nsec_t MSEC = 1000 * USEC;
+constexpr nsec_t SEC = 1000 * MSEC;
+constexpr nsec_t NEVER = UINT64_MAX;
 
 static inline nsec_t clock_read(clockid_t clock)
 {

@@ -1,4 +1,4 @@
-/* What C11 has no words for. */
+/* What C has no words for. */
 #ifndef BASE_COMPILER_H
 #define BASE_COMPILER_H
 
@@ -12,11 +12,11 @@
 #define OUTLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 #define FLATTEN __attribute__((flatten))
-#define UNUSED __attribute__((unused))
+#define UNUSED [[maybe_unused]]
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
 #define container_of(pointer, type, member) \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+    ((type *)(void *)((char *)(pointer) - offsetof(type, member)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 enum { CACHE_LINE = 64, KIB = 1024, MIB = 1024 * KIB };

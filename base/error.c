@@ -9,7 +9,7 @@
 
 enum { LINE_SIZE = 512 };
 
-static _Thread_local char last_explanation[LINE_SIZE];
+static thread_local char last_explanation[LINE_SIZE];
 
 void explain(const char *format, ...)
 {

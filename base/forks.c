@@ -3,13 +3,12 @@
 #include "base/memfd.h"
 #include <errno.h>
 #include <pthread.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static bool *marked; /* By descriptor. NULL when none is, since the library may be unloaded. */
+static bool *marked; /* By descriptor. nullptr when none is, since the library may be unloaded. */
 static size_t room, count;
 
 static void lock(void)
@@ -28,7 +27,7 @@ static void unmark(size_t fd)
     if (--count)
         return;
     free(marked);
-    marked = NULL;
+    marked = nullptr;
     room = 0;
 }
 
@@ -57,7 +56,7 @@ int close_in_children(int fd)
     pthread_once(&once, watch_forks);
     lock();
     size_t needed = 2 * (size_t)fd + 1;
-    bool *grown = (size_t)fd < room ? NULL : realloc(marked, needed * sizeof *marked);
+    bool *grown = (size_t)fd < room ? nullptr : realloc(marked, needed * sizeof *marked);
     if (grown) {
         memset(grown + room, 0, (needed - room) * sizeof *grown);
         marked = grown;

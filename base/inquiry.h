@@ -15,7 +15,6 @@
 #ifndef BASE_INQUIRY_H
 #define BASE_INQUIRY_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/socket.h>

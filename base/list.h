@@ -3,7 +3,6 @@
 #define BASE_LIST_H
 
 #include "base/compiler.h"
-#include <stdbool.h>
 
 struct list {
     struct list *next, *prev;

@@ -17,7 +17,7 @@ enum {
 void lock_init(struct lock *lock)
 {
     *lock = (struct lock){ .can_bias = fence_heavy_here_exists() };
-    pthread_mutex_init(&lock->mutex, NULL);
+    pthread_mutex_init(&lock->mutex, nullptr);
     if (__libc_single_threaded)
         fence_enrol_here();
 }
@@ -39,28 +39,28 @@ static struct seat *my_seat(struct lock *lock)
     return seat;
 }
 
-/* Where this thread's hold is counted, or NULL if it has none. */
+/* Where this thread's hold is counted, or nullptr if it has none. */
 static struct seat *my_hold(struct lock *lock)
 {
     if (seat_is_mine(&lock->holder))
         return &lock->holder;
     struct seat *seat = my_seat(lock);
-    return seat && seat_depth(seat) ? seat : NULL;
+    return seat && seat_depth(seat) ? seat : nullptr;
 }
 
 static void set_bias(struct lock *lock, struct seat *seat)
 {
     lock->bias = seat;
-    lock->favourite = seat == &lock->first ? seat->thread : NULL;
+    lock->favourite = seat == &lock->first ? seat->thread : nullptr;
 }
 
-/* Returns the seat that had it, which may still be taken, or NULL. */
+/* Returns the seat that had it, which may still be taken, or nullptr. */
 static struct seat *revoke_bias(struct lock *lock)
 {
     struct seat *owner = atomic_load_explicit(&lock->bias, memory_order_relaxed);
     if (!owner)
-        return NULL;
-    set_bias(lock, NULL);
+        return nullptr;
+    set_bias(lock, nullptr);
     if (!seat_is_mine(owner) && !fence_heavy_here()) {
         /* A filter has come between. The owner's stores drain in far less than this time. */
         lock->can_bias = false;
@@ -85,7 +85,7 @@ static void wait_for_owner(unsigned tries)
     struct timespec nap =
         to_timespec(earlier((tries - YIELDS_BEFORE_NAPPING + 1) * 50 * USEC, MSEC));
     int cancel = cancel_off();
-    nanosleep(&nap, NULL);
+    nanosleep(&nap, nullptr);
     cancel_restore(cancel);
 }
 
@@ -168,7 +168,7 @@ OUTLINE bool lock_acquire_slowly(struct lock *lock)
         seat_set_depth(hold, seat_depth(hold) + 1);
         return true;
     }
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes &lock->holder for NULL. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes &lock->holder for nullptr. */
     struct seat *seat = lock->bias;
     if (seat && seat_is_mine(seat)) {
         seat_enter(seat);
@@ -203,7 +203,7 @@ OUTLINE void lock_release_slowly(struct lock *lock)
     lock->last_thread = self;
     if (++lock->streak > STREAK_FOR_BIAS && lock->can_bias)
         grant_bias(lock);
-    atomic_store_explicit(&hold->thread, NULL, memory_order_relaxed);
+    atomic_store_explicit(&hold->thread, nullptr, memory_order_relaxed);
     pthread_mutex_unlock(&lock->mutex);
 }
 

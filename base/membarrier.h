@@ -5,7 +5,6 @@
 
 #include <linux/membarrier.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

@@ -56,17 +56,17 @@ void *memfd_map_part(int fd, size_t offset, size_t size)
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &file) < 0 ||
         (size_t)file.st_size < offset || (size_t)file.st_size - offset < size) {
         errno = EPROTO;
-        return NULL;
+        return nullptr;
     }
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
-    return memory == MAP_FAILED ? NULL : memory;
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
+    return memory == MAP_FAILED ? nullptr : memory;
 }
 
 ssize_t memfd_send(int socket, const void *data, size_t size, const int *fds, size_t count)
 {
     struct iovec part = { (void *)data, size };
     struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
-    union control control = { .bytes = { 0 } };
+    union control control = { .bytes = {} };
     if (count) {
         message.msg_control = &control;
         message.msg_controllen = CMSG_SPACE(count * sizeof *fds);

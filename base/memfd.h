@@ -1,5 +1,5 @@
 /* Shared memory with no name to leak: a sealed memfd, passed over a Unix socket.
- * On failure these return -1 or NULL, with errno set. */
+ * On failure these return -1 or nullptr, with errno set. */
 #ifndef BASE_MEMFD_H
 #define BASE_MEMFD_H
 

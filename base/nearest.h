@@ -2,7 +2,6 @@
 #ifndef BASE_NEAREST_H
 #define BASE_NEAREST_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Set typed, and zero the rest. */

@@ -10,7 +10,7 @@ struct pool_item *pool_grow(struct pool *pool)
     size_t size = CACHE_LINE + SLAB_OBJECTS * pool->size;
     struct pool_item *slab = aligned_alloc(CACHE_LINE, size);
     if (!slab)
-        return NULL;
+        return nullptr;
     memset(slab, 0, size);
     slab->next = pool->slabs;
     pool->slabs = slab;
@@ -26,5 +26,5 @@ void pool_fini(struct pool *pool)
         pool->slabs = slab->next;
         free(slab);
     }
-    pool->free = NULL;
+    pool->free = nullptr;
 }

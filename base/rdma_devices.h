@@ -3,7 +3,6 @@
 #define BASE_RDMA_DEVICES_H
 
 #include <limits.h>
-#include <stdbool.h>
 
 /* Writes the directory of a device, and returns path. As in libibverbs, SYSFS_PATH moves /sys. */
 char *rdma_device_path(const char *name, char path[PATH_MAX]);

@@ -35,9 +35,8 @@ bool setting_choice(const struct setting *row, char *text, void *field)
 
 bool setting_switch(UNUSED const struct setting *row, char *text, void *field)
 {
-    static const char *const pairs[] = {
-        "0", "1", "no", "yes", "off", "on", "false", "true", NULL
-    };
+    static const char *const pairs[] = { "0",  "1",     "no",   "yes",  "off",
+                                         "on", "false", "true", nullptr };
     unsigned place;
     bool found = find_word(pairs, text, &place);
     *(bool *)field = place % 2;

@@ -2,7 +2,6 @@
 #ifndef BASE_SETTING_H
 #define BASE_SETTING_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -10,16 +9,16 @@
 struct setting {
     const char *name, *initial, *help;
     /* Gets the value with no space around it, which it may cut up, and a zeroed field. Explains
-     * what is wrong. NULL for the row that says where the others come from. */
+     * what is wrong. nullptr for the row that says where the others come from. */
     bool (*parse)(const struct setting *row, char *text, void *field);
     size_t offset;              /* Of the field, in the struct of the table's values. */
     uint64_t max;               /* For setting_count. */
-    const char *const *choices; /* For setting_choice; NULL ends them. */
+    const char *const *choices; /* For setting_choice; nullptr ends them. */
 };
 
 /* Room for the values of any table. */
 struct setting_values {
-    _Alignas(max_align_t) char bytes[1024];
+    alignas(max_align_t) char bytes[1024];
 };
 
 /* Into a uint64_t. */

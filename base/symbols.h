@@ -2,7 +2,6 @@
 #ifndef BASE_SYMBOLS_H
 #define BASE_SYMBOLS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct symbol {
@@ -12,7 +11,7 @@ struct symbol {
 
 struct library {
     const char *file;
-    const struct symbol *symbols; /* A NULL name ends them. */
+    const struct symbol *symbols; /* A nullptr name ends them. */
     bool loaded;
 };
 

@@ -39,12 +39,12 @@ char *text_file_read(const char *path, size_t largest)
 {
     FILE *file = fopen(path, "re");
     if (!file)
-        return fail(NULL, "%m");
+        return fail(nullptr, "%m");
     char *text = malloc(largest + 1);
     bool loaded = text ? load(file, text, largest) : fail(false, "there is no memory for it");
     fclose(file);
     if (loaded)
         return text;
     free(text);
-    return NULL;
+    return nullptr;
 }

@@ -2,7 +2,6 @@
 #ifndef BASE_WORDS_H
 #define BASE_WORDS_H
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +19,7 @@ static inline bool skip_prefix(const char **text, const char *prefix)
     return true;
 }
 
-/* Whether all of text is a decimal number from least to most. text may be NULL. */
+/* Whether all of text is a decimal number from least to most. text may be nullptr. */
 static inline bool read_int(const char *text, int least, int most, int *number)
 {
     if (!text)

@@ -42,6 +42,6 @@ int main(int argc, char **argv)
     }
     move_to(argv[1]);
     printf("%.1f\n", floor_line(&floor));
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return EXIT_SUCCESS;
 }

@@ -52,8 +52,8 @@ static const struct test tests[] = {
     { "allgather", allgather, FLOW_ALL_GATHER, EACH_RANK, .apart = true },
     { "allreduce", allreduce, FLOW_ALL_XOR, 1, .floor = FLOOR_NONE },
     { "alltoall", alltoall, FLOW_ALL_TO_ALL, EACH_RANK, .apart = true },
-    { "init", NULL, FLOW_ALL_XOR, 1, .time = time_of_init },
-    { "finalize", NULL, FLOW_ALL_XOR, 1, .time = time_of_finalize },
+    { "init", nullptr, FLOW_ALL_XOR, 1, .time = time_of_init },
+    { "finalize", nullptr, FLOW_ALL_XOR, 1, .time = time_of_finalize },
     { "put", put_and_flush, FLOW_ONE_WAY, 1, .in = &window_memory },
     { "puts", put_and_flush, FLOW_ONE_WAY, WINDOW, .in = &window_memory },
     { "get", get_and_flush, FLOW_ONE_WAY, 1, .out = &window_memory },
@@ -80,7 +80,7 @@ static void progress(void)
     MPI_Iprobe(MPI_ANY_SOURCE, TAG_SIGNAL, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 }
 
-static _Noreturn void usage(void)
+[[noreturn]] static void usage(void)
 {
     fputs("Usage: mpirun -n 2 mpi-bench [-m] [-t MILLISECONDS] TEST:SIZE...\nTests:", stderr);
     for (size_t i = 0; i < COUNT_OF(tests); i++)
@@ -147,7 +147,7 @@ static void init(int level)
 {
     int granted;
     nsec_t start = clock_now();
-    MPI_Init_thread(NULL, NULL, level, &granted);
+    MPI_Init_thread(nullptr, nullptr, level, &granted);
     init_took = clock_now() - start;
     if (granted < level)
         errx(EXIT_FAILURE, "this MPI does not grant MPI_THREAD_MULTIPLE");

@@ -49,15 +49,15 @@ void serve_any_source(const struct load *load, uint64_t count)
     int size = (int)load->size;
     if (load->rank > 0) {
         for (; count; count--)
-            MPI_Sendrecv(load->out, size, MPI_BYTE, 0, TAG_DATA, NULL, 0, MPI_BYTE, 0, TAG_SIGNAL,
-                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Sendrecv(load->out, size, MPI_BYTE, 0, TAG_DATA, nullptr, 0, MPI_BYTE, 0,
+                         TAG_SIGNAL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         return;
     }
     for (count *= load_operations(load); count; count--) {
         MPI_Status status;
         MPI_Recv(load->in, size, MPI_BYTE, MPI_ANY_SOURCE, TAG_DATA, MPI_COMM_WORLD, &status);
         memcpy(load->in + (size_t)status.MPI_SOURCE * load->stride, load->in, load->size);
-        MPI_Send(NULL, 0, MPI_BYTE, status.MPI_SOURCE, TAG_SIGNAL, MPI_COMM_WORLD);
+        MPI_Send(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, TAG_SIGNAL, MPI_COMM_WORLD);
     }
     memset(load->in, 0, load->size);
 }
@@ -65,7 +65,7 @@ void serve_any_source(const struct load *load, uint64_t count)
 static void sleep_until_signalled(void)
 {
     MPI_Request request;
-    MPI_Irecv(NULL, 0, MPI_BYTE, 0, TAG_SIGNAL, MPI_COMM_WORLD, &request);
+    MPI_Irecv(nullptr, 0, MPI_BYTE, 0, TAG_SIGNAL, MPI_COMM_WORLD, &request);
     for (int done = 0; !done; MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE))
         usleep(NAP_MICROSECONDS);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
@@ -76,13 +76,13 @@ void ping_pong_in_crowd(const struct load *load, uint64_t count)
 {
     if (load->rank > 1) {
         for (int rank = 0; rank < 2; rank++)
-            MPI_Send(NULL, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
+            MPI_Send(nullptr, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
         sleep_until_signalled();
         return;
     }
     for (int rank = 2; rank < load->ranks; rank++)
-        MPI_Recv(NULL, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     ping_pong(load, count);
     for (int rank = 2; load->rank == 0 && rank < load->ranks; rank++)
-        MPI_Send(NULL, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
+        MPI_Send(nullptr, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
 }

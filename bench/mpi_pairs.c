@@ -52,9 +52,9 @@ static void finish(size_t count)
 static void signal_rank(const struct load *load, int rank)
 {
     if (load->rank == rank)
-        MPI_Recv(NULL, 0, MPI_BYTE, !rank, TAG_SIGNAL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(nullptr, 0, MPI_BYTE, !rank, TAG_SIGNAL, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     else
-        MPI_Send(NULL, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
+        MPI_Send(nullptr, 0, MPI_BYTE, rank, TAG_SIGNAL, MPI_COMM_WORLD);
 }
 
 void ping_pong(const struct load *load, uint64_t count)

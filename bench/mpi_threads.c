@@ -32,11 +32,11 @@ static void *stream_share(void *argument)
         }
         MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
         if (load->rank == 0)
-            MPI_Recv(NULL, 0, MPI_BYTE, 1, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(nullptr, 0, MPI_BYTE, 1, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         else
-            MPI_Send(NULL, 0, MPI_BYTE, 0, tag, MPI_COMM_WORLD);
+            MPI_Send(nullptr, 0, MPI_BYTE, 0, tag, MPI_COMM_WORLD);
     }
-    return NULL;
+    return nullptr;
 }
 
 void stream_in_threads(const struct load *load, uint64_t count)
@@ -48,9 +48,9 @@ void stream_in_threads(const struct load *load, uint64_t count)
     struct worker workers[THREADS];
     for (int tag = 0; tag < THREADS; tag++) {
         workers[tag] = (struct worker){ .load = load, .count = count, .tag = tag };
-        if (pthread_create(&workers[tag].thread, NULL, stream_share, &workers[tag]))
+        if (pthread_create(&workers[tag].thread, nullptr, stream_share, &workers[tag]))
             errx(EXIT_FAILURE, "cannot start a thread");
     }
     for (int tag = 0; tag < THREADS; tag++)
-        pthread_join(workers[tag].thread, NULL);
+        pthread_join(workers[tag].thread, nullptr);
 }

@@ -19,7 +19,7 @@ static struct {
     char bytes[2][PAIR_MOST_BYTES];
     uint64_t values[2];
     _Atomic unsigned arrivals;
-} * meeting;
+} *meeting;
 
 static struct team team;
 static char **rows;
@@ -63,7 +63,7 @@ int pair_start(int argc, char **argv)
     nsec_t duration = number(argv[1], MAX_MILLISECONDS) * MSEC;
     rows = argv + FIRST_ROW;
     meeting =
-        mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = meeting == MAP_FAILED ? -1 : fork();
     if (child < 0)
         err(EXIT_FAILURE, "cannot start the second rank");

@@ -18,7 +18,7 @@ enum { BARRIER_RECHECK_MSEC = 100 };
  * us. */
 struct skua_job {
     skua_ep *ep;
-    const struct launcher *launcher; /* NULL for a process that was started alone. */
+    const struct launcher *launcher; /* nullptr for a process that was started alone. */
     struct membership membership;
     bool barrier_taken;
     skua_epaddr *_Atomic *peers;
@@ -40,7 +40,7 @@ static const struct launcher *find_launcher(void)
 {
     if (getenv("PMIX_RANK") && !pmi_socket_is_open())
         return &pmix_launcher;
-    return getenv("PMI_FD") ? &pmi_launcher : NULL;
+    return getenv("PMI_FD") ? &pmi_launcher : nullptr;
 }
 
 /* Running as many jobs of one would give wrong results without a word. */
@@ -112,7 +112,7 @@ static skua_err start(skua_job *job, const skua_ep_opts *opts)
 
 skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
 {
-    skua_ep_opts whole = { 0 };
+    skua_ep_opts whole = {};
     if (!read_options(&whole, sizeof whole, opts, "skua_ep_opts"))
         return SKUA_ERR_ARGUMENT;
     *job = malloc(sizeof **job);
@@ -125,7 +125,7 @@ skua_err skua_job_join(const skua_ep_opts *opts, skua_job **job)
         if ((*job)->launcher)
             launcher_taken = false;
         job_free(*job);
-        *job = NULL;
+        *job = nullptr;
     }
     return err;
 }
@@ -181,7 +181,7 @@ static bool at_once(void *arg UNUSED)
 static skua_err enter_barrier(skua_job *job)
 {
     /* The engine knows whether this is a place where one may wait. */
-    skua_err err = skua_wait(job->ep, at_once, NULL, 0);
+    skua_err err = skua_wait(job->ep, at_once, nullptr, 0);
     if (err || !job->launcher)
         return err;
     skua_ep_lock(job->ep);
@@ -256,7 +256,7 @@ skua_err skua_job_leave(skua_job *job)
         err = drain(job->ep);
     if (!err) {
         err = skua_ep_close(job->ep, SKUA_FOREVER);
-        job->ep = NULL;
+        job->ep = nullptr;
     }
     if (!err && job->launcher)
         err = job->launcher->leave();

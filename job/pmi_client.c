@@ -155,7 +155,7 @@ static skua_err get_address(int rank, skua_addr *addr)
     if (strspn(text, hex_digits) != 2 * sizeof addr->bytes)
         return fail(SKUA_ERR_PROTOCOL, "the launcher has a malformed address");
     for (size_t i = 0; i < sizeof addr->bytes; i++, text += 2)
-        addr->bytes[i] = (unsigned char)strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
+        addr->bytes[i] = (unsigned char)strtoul((char[]){ text[0], text[1], '\0' }, nullptr, 16);
     return SKUA_OK;
 }
 

@@ -24,7 +24,7 @@ const struct unit *binding_unit(const char *name)
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (strcmp(units[i].name, name) == 0)
             return &units[i];
-    return NULL;
+    return nullptr;
 }
 
 static int count(const struct binding *binding, const struct unit *unit)
@@ -74,7 +74,7 @@ static hwloc_obj_t place_of(const struct binding *binding, int index)
     hwloc_obj_type_t type = binding->unit->type;
     int places = count(binding, binding->unit), skip = index % places;
     for (int turn = 0; turn < places; turn++) {
-        hwloc_obj_t domain = NULL;
+        hwloc_obj_t domain = nullptr;
         while ((domain = hwloc_get_next_obj_by_type(topology, binding->spread->type, domain))) {
             hwloc_obj_t place =
                 hwloc_get_obj_inside_cpuset_by_type(topology, domain->cpuset, type, (unsigned)turn);

@@ -3,7 +3,6 @@
 #define MPSPAWN_BINDING_H
 
 #include <hwloc.h>
-#include <stdbool.h>
 
 /* All zero asks for the default. */
 struct binding {
@@ -12,7 +11,7 @@ struct binding {
     hwloc_topology_t topology;
 };
 
-/* NULL if there is none of that name. */
+/* nullptr if there is none of that name. */
 const struct unit *binding_unit(const char *name);
 
 bool binding_prepare(struct binding *binding, int ranks);

@@ -68,8 +68,9 @@ skua_err channel_take_greeting(struct channel *channel)
 {
     struct queue *input = &channel->input;
     char *start =
-        input->length ? memmem(input->head, input->length, GREETING, strlen(GREETING)) : NULL;
-    char *end = start ? memchr(start, '\n', input->length - (size_t)(start - input->head)) : NULL;
+        input->length ? memmem(input->head, input->length, GREETING, strlen(GREETING)) : nullptr;
+    char *end =
+        start ? memchr(start, '\n', input->length - (size_t)(start - input->head)) : nullptr;
     if (!end && input->length > LONGEST_PREAMBLE)
         return fail(SKUA_ERR_PROTOCOL, "its login printed more than %d bytes", LONGEST_PREAMBLE);
     if (!end)

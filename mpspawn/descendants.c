@@ -24,19 +24,19 @@ static bool are_listed(void)
            pid == getpid() && access("/proc/thread-self/children", R_OK) == 0;
 }
 
-/* The children of a process's main thread, as numbers between spaces; NULL if there are none. */
+/* The children of a process's main thread, as numbers between spaces; nullptr if there are none. */
 static char *read_children(pid_t parent)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%d/children", parent, parent);
     FILE *file = fopen(path, "re");
     if (!file)
-        return NULL;
-    char *list = NULL;
+        return nullptr;
+    char *list = nullptr;
     size_t size;
     if (getline(&list, &size, file) < 0) {
         free(list);
-        list = NULL;
+        list = nullptr;
     }
     fclose(file);
     return list;
@@ -73,6 +73,6 @@ bool descendants_kill(void)
     int dying;
     while ((dying = signal_trees(read_children(getpid()), SIGKILL)) > 0)
         while (dying-- > 0)
-            wait(NULL);
+            wait(nullptr);
     return true;
 }

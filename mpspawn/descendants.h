@@ -2,8 +2,6 @@
 #ifndef MPSPAWN_DESCENDANTS_H
 #define MPSPAWN_DESCENDANTS_H
 
-#include <stdbool.h>
-
 /* Makes us the parent of those whose own parent dies. */
 void descendants_adopt(void);
 

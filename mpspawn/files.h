@@ -1,8 +1,6 @@
 #ifndef MPSPAWN_FILES_H
 #define MPSPAWN_FILES_H
 
-#include <stdbool.h>
-
 /* Raises the limit on open files as far as it goes. If that is too low for count things, named in
  * the plural, with so many files each, it explains and returns false. */
 bool files_allow(int count, const char *things, int each);

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 /* How often a terminal is looked after. */
-#define TICK (250 * MSEC)
+constexpr nsec_t TICK = 250 * MSEC;
 /* How long a reader may stall, once the job has been cut short. */
-#define PATIENCE SEC
+constexpr nsec_t PATIENCE = SEC;
 
 /* With this much output unwritten, the ranks wait. */
 enum { BACKLOG = MIB, INPUT_SIZE = 64 * KIB };
@@ -147,7 +147,8 @@ static bool await_events(struct front *front, nsec_t deadline)
 {
     struct pollfd *fds = front->fds;
     struct timespec timeout = time_until(earlier(watch(front), deadline));
-    int ready = ppoll(fds, FD_SESSIONS + (nfds_t)front->host_count * SESSION_FDS, &timeout, NULL);
+    int ready =
+        ppoll(fds, FD_SESSIONS + (nfds_t)front->host_count * SESSION_FDS, &timeout, nullptr);
     if (ready < 0)
         err(EXIT_LAUNCHER, "cannot poll");
     /* First, so that a rank's death by Ctrl-C is not taken for its own fault. */

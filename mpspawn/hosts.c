@@ -42,19 +42,19 @@ static bool is_ipv6(const char *text)
 {
     char address[INET6_ADDRSTRLEN + 1];
     snprintf(address, sizeof address, "%.*s", (int)strcspn(text, "%"), text);
-    return inet_pton(AF_INET6, address, &(struct in6_addr){ 0 }) == 1;
+    return inet_pton(AF_INET6, address, &(struct in6_addr){}) == 1;
 }
 
-/* Cuts ":SLOTS" off the name and returns it, or NULL. An IPv6 address needs brackets for it. */
+/* Cuts ":SLOTS" off the name and returns it, or nullptr. An IPv6 address needs brackets for it. */
 static char *cut_slots(char **name)
 {
     char *bracket = strchr(*name, ']');
     if (**name == '[' && bracket && (bracket[1] == ':' || !bracket[1])) {
         ++*name;
         *bracket = '\0';
-        return bracket[1] ? bracket + 2 : NULL;
+        return bracket[1] ? bracket + 2 : nullptr;
     }
-    char *slots = is_ipv6(*name) ? NULL : *name;
+    char *slots = is_ipv6(*name) ? nullptr : *name;
     strsep(&slots, ":");
     return slots;
 }
@@ -83,7 +83,7 @@ static bool is_one_of(const char *word, const char *const *words)
     return *words;
 }
 
-#define IS_ONE_OF(word, ...) is_one_of(word, (const char *const[]){ __VA_ARGS__, NULL })
+#define IS_ONE_OF(word, ...) is_one_of(word, (const char *const[]){ __VA_ARGS__, nullptr })
 
 static bool parse_field(struct host *host, char *value)
 {
@@ -154,7 +154,7 @@ static bool add_entry(struct hosts *hosts, char *entry)
         return true;
     if (!parse_name(&host, word))
         return false;
-    while ((word = strtok_r(NULL, BLANKS, &rest)))
+    while ((word = strtok_r(nullptr, BLANKS, &rest)))
         if (!parse_field(&host, word))
             return false;
     if (host.slots == UNSET)

@@ -2,7 +2,6 @@
 #ifndef MPSPAWN_HOSTS_H
 #define MPSPAWN_HOSTS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 enum { MAX_RANKS = 4096, MAX_HOSTS = 1024, HOST_NAME_SIZE = 256, USER_NAME_SIZE = 64 };

@@ -11,8 +11,8 @@ void lifeline_open(struct lifeline *line)
     char far_port[6], own_port[6];
     *line = (struct lifeline){ .heard = true };
     if (connection && sscanf(connection, "%*s %5s %*s %5s", far_port, own_port) == 2) {
-        line->far_port = strtoul(far_port, NULL, 10);
-        line->own_port = strtoul(own_port, NULL, 10);
+        line->far_port = strtoul(far_port, nullptr, 10);
+        line->own_port = strtoul(own_port, nullptr, 10);
     }
 }
 
@@ -30,10 +30,11 @@ static void count_connections(const struct lifeline *line, const char *path, str
         char own[5], far[5], state[3], resent[9], probes[9];
         if (sscanf(row, "%*s %*[^:]:%4s %*[^:]:%4s %2s %*s %*s %8s %*s %8s", own, far, state,
                    resent, probes) != 5 ||
-            strtoul(own, NULL, 16) != line->own_port || strtoul(far, NULL, 16) != line->far_port ||
-            strtoul(state, NULL, 16) != ESTABLISHED)
+            strtoul(own, nullptr, 16) != line->own_port ||
+            strtoul(far, nullptr, 16) != line->far_port ||
+            strtoul(state, nullptr, 16) != ESTABLISHED)
             continue;
-        if (strtoul(resent, NULL, 16) || strtoul(probes, NULL, 10))
+        if (strtoul(resent, nullptr, 16) || strtoul(probes, nullptr, 10))
             census->unanswered++;
         else
             census->answered++;
@@ -44,7 +45,7 @@ static void count_connections(const struct lifeline *line, const char *path, str
 /* Another client may have the same port, so all such connections must agree. */
 static bool goes_unanswered(const struct lifeline *line)
 {
-    struct census census = { 0 };
+    struct census census = {};
     count_connections(line, "/proc/net/tcp", &census);
     count_connections(line, "/proc/net/tcp6", &census);
     return census.unanswered && !census.answered;

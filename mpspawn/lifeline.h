@@ -6,7 +6,6 @@
 #define MPSPAWN_LIFELINE_H
 
 #include "base/clock.h"
-#include <stdbool.h>
 
 /* All zero is one that never breaks. */
 struct lifeline {

@@ -21,7 +21,7 @@ char *format_text(const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    return must(length < 0 ? NULL : text);
+    return must(length < 0 ? nullptr : text);
 }
 
 /* Leaves as much room again, so that each byte is moved a bounded number of times. */
@@ -55,5 +55,5 @@ void queue_drop(struct queue *queue, size_t length)
 void queue_free(struct queue *queue)
 {
     free(queue->memory);
-    *queue = (struct queue){ 0 };
+    *queue = (struct queue){};
 }

@@ -4,7 +4,7 @@
 
 #include "base/compiler.h"
 
-/* Returns what was allocated, unless it is NULL. */
+/* Returns what was allocated, unless it is nullptr. */
 void *must(void *allocated);
 
 /* The caller frees the text. */

@@ -29,10 +29,7 @@ enum { DEFAULT_CONNECT_TIMEOUT = 10, LONGEST_TIMEOUT = 100000000, LONGEST_WAIT =
 
 const char *argp_program_version = "mpspawn " SKUA_VERSION;
 
-#define ALSO(other)                            \
-    {                                          \
-        .name = (other), .flags = OPTION_ALIAS \
-    }
+#define ALSO(other) { .name = (other), .flags = OPTION_ALIAS }
 
 static const struct argp_option options[] = {
     { .doc = "Where ranks run:" },
@@ -69,7 +66,7 @@ static const struct argp_option options[] = {
     { "remote-mpspawn", OPTION_REMOTE_MPSPAWN, "PATH",
       .doc = "Where mpspawn is on them (default: where it is here)" },
     { .key = 'h', .flags = OPTION_HIDDEN },
-    { 0 },
+    {},
 };
 
 static struct plan plan = { .connect_timeout = DEFAULT_CONNECT_TIMEOUT,
@@ -149,7 +146,7 @@ static bool resolve_remote_commands(void)
     if (wordexp(ssh, &words, WRDE_NOCMD) != 0 || words.we_wordc == 0)
         return fail(false, "--ssh needs one plain command, not '%s'", ssh);
     plan.ssh = words.we_wordv;
-    if (!plan.remote_mpspawn && !(plan.remote_mpspawn = realpath("/proc/self/exe", NULL)))
+    if (!plan.remote_mpspawn && !(plan.remote_mpspawn = realpath("/proc/self/exe", nullptr)))
         return fail(false, "cannot find where mpspawn is: %m; give --remote-mpspawn");
     return true;
 }
@@ -161,7 +158,7 @@ static bool complete_plan(void)
     plan.hosts_named = has_host_list || has_host_file;
     if (!plan.hosts_named)
         hosts_add_own(&hosts);
-    queue_add(&variables, &(char *){ NULL }, sizeof(char *));
+    queue_add(&variables, &(char *){ nullptr }, sizeof(char *));
     plan.variables = (char **)variables.head;
     return place_ranks(&plan.placement, &hosts, &rules) && resolve_directory() &&
            (!plan.hosts_named || resolve_remote_commands());
@@ -240,6 +237,6 @@ const struct plan *options_parse(int argc, char **argv)
                "The exit status is that of the first rank to fail, which also ends the others.",
     };
     argp_err_exit_status = EXIT_LAUNCHER;
-    argp_parse(&command_line, argc, argv, ARGP_IN_ORDER | ARGP_LONG_ONLY, NULL, NULL);
+    argp_parse(&command_line, argc, argv, ARGP_IN_ORDER | ARGP_LONG_ONLY, nullptr, nullptr);
     return &plan;
 }

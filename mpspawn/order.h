@@ -17,7 +17,7 @@ struct order {
     int count;
     int ranks[MAX_RANKS];            /* Ascending. */
     struct queue command, variables; /* Strings, each with its NUL. */
-    char *directory;                 /* Or NULL. */
+    char *directory;                 /* Or nullptr. */
     mode_t umask;
     int silence_timeout; /* In seconds. */
     struct binding binding;

@@ -46,7 +46,7 @@ void sink_write(struct sink *sink)
     struct queue *queue = &sink->queue;
     while (queue->length && poll(&(struct pollfd){ .fd = sink->fd, .events = POLLOUT }, 1, 0) > 0) {
         size_t length = min_size(queue->length, PIPE_BUF);
-        const char *end = length < queue->length ? memrchr(queue->head, '\n', length) : NULL;
+        const char *end = length < queue->length ? memrchr(queue->head, '\n', length) : nullptr;
         ssize_t written =
             write(sink->fd, queue->head, end ? (size_t)(end + 1 - queue->head) : length);
         if (written < 0 && errno == EAGAIN)
@@ -68,7 +68,7 @@ static void emit(const struct stream *stream, const char *data, size_t length)
     if (stream->label && sink->open_line != stream)
         queue_add(&sink->queue, stream->label, strlen(stream->label));
     queue_add(&sink->queue, data, length);
-    sink->open_line = data[length - 1] == '\n' ? NULL : stream;
+    sink->open_line = data[length - 1] == '\n' ? nullptr : stream;
 }
 
 void output_note(struct output *output, const char *format, ...)
@@ -119,5 +119,5 @@ void stream_close(struct stream *stream)
     stream_flush(stream);
     queue_free(&stream->unfinished);
     free(stream->label);
-    stream->label = NULL;
+    stream->label = nullptr;
 }

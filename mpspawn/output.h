@@ -11,14 +11,14 @@ struct sink {
     bool terminal;
     int error; /* Why it cannot be written, or 0. */
     struct queue queue;
-    const struct stream *open_line; /* Whose unfinished line came last, or NULL. */
+    const struct stream *open_line; /* Whose unfinished line came last, or nullptr. */
 };
 
 /* Set the first four, and zero the rest. */
 struct stream {
     struct sink *sink;
-    char *label;         /* Or NULL. */
-    struct stats *stats; /* Takes the counters out of the stream, unless it is NULL. */
+    char *label;         /* Or nullptr. */
+    struct stats *stats; /* Takes the counters out of the stream, unless it is nullptr. */
     int rank;
     struct queue unfinished;
     bool waited; /* The unfinished line was there at the last look for a prompt. */

@@ -17,15 +17,15 @@ enum {
 enum { DEFAULT_SILENCE_TIMEOUT = 60 };
 
 /* How long processes have to end by themselves, once the job is over. */
-#define GRACE (3 * SEC)
+constexpr nsec_t GRACE = 3 * SEC;
 
 struct plan {
     struct placement placement;
     bool hosts_named;
     char **command;
-    char **variables;             /* Each NAME=VALUE of -x, then NULL. */
-    const char *directory;        /* Absolute, or NULL if ranks only inherit ours. */
-    const char *bind_to, *map_by; /* Names of units, or NULL. */
+    char **variables;             /* Each NAME=VALUE of -x, then nullptr. */
+    const char *directory;        /* Absolute, or nullptr if ranks only inherit ours. */
+    const char *bind_to, *map_by; /* Names of units, or nullptr. */
     bool report_bindings, label, stats;
     int timeout, connect_timeout, silence_timeout; /* In seconds. A timeout of 0 is none. */
     char **ssh;

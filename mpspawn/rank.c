@@ -35,7 +35,7 @@ bool cradle_prepare(struct cradle *cradle, struct order *order)
 {
     cradle->order = order;
     cradle->command = split(&order->command);
-    char *entry = NULL;
+    char *entry = nullptr;
     while ((entry = argz_next(order->variables.head, order->variables.length, entry)))
         putenv(entry);
     umask(order->umask);
@@ -87,7 +87,7 @@ static int become_rank(const struct cradle *cradle, int index, const int fds[RAN
     dup2(fds[RANK_PMI], cradle->spare_fd);
     set_environment(order, index, cradle->spare_fd);
     setrlimit(RLIMIT_NOFILE, &cradle->file_limit);
-    sigprocmask(SIG_SETMASK, &cradle->signal_mask, NULL);
+    sigprocmask(SIG_SETMASK, &cradle->signal_mask, nullptr);
     execvp(cradle->command[0], cradle->command);
     return fail(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot be run: %m");
 }

@@ -224,7 +224,7 @@ static void open_streams(struct referee *job, int rank)
     struct stream *streams = job->streams[rank];
     streams[0] = (struct stream){ .sink = job->output.out };
     streams[1] = (struct stream){ .sink = job->output.err, .rank = rank };
-    streams[1].stats = job->plan->stats ? &job->stats : NULL;
+    streams[1].stats = job->plan->stats ? &job->stats : nullptr;
     for (int i = 0; job->plan->label && i < 2; i++)
         streams[i].label = format_text("[%d] ", rank);
 }

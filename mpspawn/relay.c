@@ -93,7 +93,7 @@ bool relay_connect(struct relay *relay, int rank, int fds[RANK_FDS])
 /* The socket stays open, so that a rank at fault is named for that and not for a SIGPIPE. */
 static void stop_listening(struct relay *relay, int rank, skua_err err)
 {
-    if (epoll_ctl(relay->pmi_fd, EPOLL_CTL_DEL, relay->streams[rank].fd, NULL) != 0)
+    if (epoll_ctl(relay->pmi_fd, EPOLL_CTL_DEL, relay->streams[rank].fd, nullptr) != 0)
         return;
     if (err == SKUA_ERR_CLOSED) {
         channel_send(relay->channel, (struct message){ .kind = MESSAGE_HUNG_UP, .rank = rank });
@@ -144,7 +144,7 @@ static void relay_output_of(struct relay *relay, union source source)
     channel_send(relay->channel, (struct message){ MESSAGE_OUTPUT, source.rank, source.stream,
                                                    bytes, (size_t)got });
     if (got == 0) {
-        epoll_ctl(relay->output_fd, EPOLL_CTL_DEL, source.fd, NULL);
+        epoll_ctl(relay->output_fd, EPOLL_CTL_DEL, source.fd, nullptr);
         close(source.fd);
     }
 }

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* How long the last words of a session may take. */
-#define LINGER (2 * SEC)
+constexpr nsec_t LINGER = 2 * SEC;
 
 static const struct host *host_of(const struct session *session)
 {
@@ -152,7 +152,7 @@ static void session_close(struct session *session)
     hang_up(session);
     if (session->pid) {
         kill(-session->pid, SIGKILL);
-        waitpid(session->pid, NULL, 0);
+        waitpid(session->pid, nullptr, 0);
     }
     while (read_errors(session))
         continue;

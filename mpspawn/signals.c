@@ -9,7 +9,7 @@ void signals_block(struct signals *signals)
     sigemptyset(&signals->watched);
     for (size_t i = 0; i < COUNT_OF(relayed); i++) {
         struct sigaction action;
-        if (sigaction(relayed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        if (sigaction(relayed[i], nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
             sigaddset(&signals->watched, relayed[i]);
     }
     signal(SIGCHLD, SIG_DFL);
@@ -27,6 +27,6 @@ void signals_suffer(int number)
     sigemptyset(&set);
     sigaddset(&set, number);
     raise(number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigprocmask(SIG_UNBLOCK, &set, nullptr);
+    sigprocmask(SIG_BLOCK, &set, nullptr);
 }

@@ -69,7 +69,7 @@ pid_t ssh_start(const struct plan *plan, const struct host *host, int channel_fd
 {
     char port[16];
     snprintf(port, sizeof port, "%d", host->port);
-    struct queue words = { 0 };
+    struct queue words = {};
     add_word(&words, plan->ssh[0]);
     for (char **word = plan->ssh + 1; *word; word++)
         add_word(&words, *word);
@@ -86,7 +86,7 @@ pid_t ssh_start(const struct plan *plan, const struct host *host, int channel_fd
     char *command = remote_command(plan->remote_mpspawn);
     add_word(&words, host->name);
     add_word(&words, command);
-    add_word(&words, NULL);
+    add_word(&words, nullptr);
     pid_t pid = spawn((char **)words.head, channel_fd, error_fd, signal_mask);
     free(command);
     queue_free(&words);

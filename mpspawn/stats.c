@@ -11,13 +11,13 @@ enum { LONGEST_LINE = 160 };
 
 static struct counter *find(struct stats *stats, const char *transport, const char *name)
 {
-    struct counter wanted = { 0 };
+    struct counter wanted = {};
     snprintf(wanted.name, sizeof wanted.name, "%s %s", transport, name);
     for (int i = 0; i < stats->count; i++)
         if (strcmp(stats->counters[i].name, wanted.name) == 0)
             return &stats->counters[i];
     if (stats->count == MAX_COUNTERS)
-        return NULL;
+        return nullptr;
     stats->counters[stats->count] = wanted;
     return &stats->counters[stats->count++];
 }
@@ -28,9 +28,9 @@ static bool add(struct stats *stats, const char *text)
     int end = 0;
     sscanf(text, PREFIX "%*[0-9]]: %15[a-z0-9_] %63[a-z0-9_]%*1[ ]%20[0-9]%n", transport, name,
            digits, &end);
-    struct counter *counter = end && text[end] == '\n' ? find(stats, transport, name) : NULL;
+    struct counter *counter = end && text[end] == '\n' ? find(stats, transport, name) : nullptr;
     if (counter)
-        counter->sum += strtoull(digits, NULL, 10);
+        counter->sum += strtoull(digits, nullptr, 10);
     return counter;
 }
 

@@ -14,7 +14,7 @@ static int compare(const void *a, const void *b)
 static char *find(const struct store *store, const char *key)
 {
     char **node = tfind(key, &store->root, compare);
-    return node ? *node : NULL;
+    return node ? *node : nullptr;
 }
 
 void store_put(struct store *store, const char *key, const char *value)
@@ -26,7 +26,7 @@ void store_put(struct store *store, const char *key, const char *value)
 const char *store_get(const struct store *store, const char *key)
 {
     const char *entry = find(store, key);
-    return entry ? entry + strlen(entry) + 1 : NULL;
+    return entry ? entry + strlen(entry) + 1 : nullptr;
 }
 
 bool store_remove(struct store *store, const char *key)
@@ -42,5 +42,5 @@ bool store_remove(struct store *store, const char *key)
 void store_clear(struct store *store)
 {
     tdestroy(store->root, free);
-    store->root = NULL;
+    store->root = nullptr;
 }

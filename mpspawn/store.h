@@ -2,8 +2,6 @@
 #ifndef MPSPAWN_STORE_H
 #define MPSPAWN_STORE_H
 
-#include <stdbool.h>
-
 struct store {
     void *root;
 };
@@ -11,7 +9,7 @@ struct store {
 /* Copies both strings, and replaces an earlier value. */
 void store_put(struct store *store, const char *key, const char *value);
 
-/* NULL if there is no such key. */
+/* nullptr if there is no such key. */
 const char *store_get(const struct store *store, const char *key);
 
 /* False if there was no such key. */

@@ -34,7 +34,7 @@ struct supervisor {
     pid_t pids[MAX_RANKS]; /* As in order.ranks; 0 once reaped. */
 };
 
-static _Noreturn void abandon(void)
+[[noreturn]] static void abandon(void)
 {
     descendants_kill();
     _exit(EXIT_LAUNCHER);
@@ -213,7 +213,7 @@ static void await_events(struct supervisor *job)
     nsec_t wake = has_ranks_to_start(job) ? 0 : earlier(job->deadline, job->next_heartbeat);
     struct timespec timeout = time_until(wake);
     nsec_t before = clock_now();
-    ppoll(fds, COUNT_OF(fds), &timeout, NULL);
+    ppoll(fds, COUNT_OF(fds), &timeout, nullptr);
     if (job->unhurried && !takes_output(job))
         job->deadline += clock_now() - before;
     if (fds[FRONT].revents)
@@ -248,8 +248,8 @@ static void send_all(struct supervisor *job)
         poll(&(struct pollfd){ .fd = channel->out_fd, .events = POLLOUT }, 1, -1);
 }
 
-static _Noreturn void supervise(int in_fd, int out_fd, const struct signals *signals,
-                                struct lifeline lifeline)
+[[noreturn]] static void supervise(int in_fd, int out_fd, const struct signals *signals,
+                                   struct lifeline lifeline)
 {
     static struct supervisor job = {
         .order.silence_timeout = DEFAULT_SILENCE_TIMEOUT,
@@ -282,7 +282,7 @@ static _Noreturn void supervise(int in_fd, int out_fd, const struct signals *sig
 
 void supervise_locally(int fd, const struct signals *signals)
 {
-    supervise(fd, fd, signals, (struct lifeline){ 0 });
+    supervise(fd, fd, signals, (struct lifeline){});
 }
 
 /* The ranks get pipes of their own, and so inherit nothing of the connection. */

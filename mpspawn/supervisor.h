@@ -6,9 +6,9 @@
 #include "mpspawn/signals.h"
 
 /* Kills the ranks at once if fd closes. Exits when no process of the job is left. */
-_Noreturn void supervise_locally(int fd, const struct signals *signals);
+[[noreturn]] void supervise_locally(int fd, const struct signals *signals);
 
 /* The same at the far end of ssh, where standard input and output lead to the front. */
-_Noreturn void supervise_remotely(void);
+[[noreturn]] void supervise_remotely(void);
 
 #endif

@@ -3,7 +3,6 @@
 #define MPSPAWN_TOPOLOGY_H
 
 #include <hwloc.h>
-#include <stdbool.h>
 
 /* On failure it has called explain. */
 bool topology_load_allowed(hwloc_topology_t *topology);

@@ -28,11 +28,11 @@ void alarm_set(const struct alarm *alarm, nsec_t time)
 {
     /* To timerfd a time of 0 means never, and 1 is just as surely past. */
     struct itimerspec setting = { .it_value = to_timespec(time == NEVER ? 0 : time ? time : 1) };
-    timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+    timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
 void alarm_wait(const struct alarm *alarm)
 {
     struct epoll_event event;
-    syscall(SYS_epoll_pwait, alarm->fd, &event, 1, -1, NULL, 0);
+    syscall(SYS_epoll_pwait, alarm->fd, &event, 1, -1, nullptr, 0);
 }

@@ -3,7 +3,6 @@
 #define PSM_ALARM_H
 
 #include "base/clock.h"
-#include <stdbool.h>
 
 struct alarm {
     int fd, timer;

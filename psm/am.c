@@ -214,7 +214,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, const skua_am *am, bool may_reply
 {
     struct ptl_link *link = to->clear;
     size_t payload_at = head_size(am), length = am->length;
-    char *frame = likely(link) ? reserve_whole(link, payload_at + length) : NULL;
+    char *frame = likely(link) ? reserve_whole(link, payload_at + length) : nullptr;
     if (unlikely(!frame))
         return false;
     write_head((struct am_head *)frame, am, may_reply);
@@ -299,7 +299,7 @@ static skua_err send_in_general(skua_epaddr *to, const skua_am *am, bool may_rep
     if (to->error)
         return peer_failure(to, to->error);
 
-    struct completion *completion = NULL;
+    struct completion *completion = nullptr;
     if (am->done) {
         completion = pool_get(&ep->completion_pool);
         if (!completion)

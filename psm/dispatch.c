@@ -10,7 +10,7 @@
 void inbound_finish(skua_epaddr *peer, skua_err err)
 {
     const struct inbound_ops *ops = peer->inbound.ops;
-    peer->inbound.ops = NULL;
+    peer->inbound.ops = nullptr;
     if (ops && ops->finish)
         ops->finish(peer, &peer->inbound, err);
 }

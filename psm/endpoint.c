@@ -33,7 +33,7 @@ static bool needs_network(const skua_ep *ep)
 
 static skua_err open_one(skua_ep *ep, const struct ptl_ops *ops, struct ptl **opened)
 {
-    struct setting_values own = { 0 };
+    struct setting_values own = {};
     skua_err err = settings_read_table(ops->settings, &ep->opts, &own);
     return err ? err
                : ops->open(&(struct ptl_params){ &ep->settings, &own, ep->keyed, &ep->addr },
@@ -50,7 +50,7 @@ static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
             continue;
         skua_err err = open_one(ep, ops, &opened[i]);
         if (err)
-            opened[i] = NULL;
+            opened[i] = nullptr;
         if (err && (devices->named || !network || err == SKUA_ERR_ARGUMENT))
             return fail(err, "cannot open transport %s: %s", ops->name, explanation());
     }
@@ -59,7 +59,7 @@ static skua_err open_some(skua_ep *ep, bool network, struct ptl **opened)
 
 static skua_err open_transports(skua_ep *ep)
 {
-    struct ptl *opened[MAX_TRANSPORTS] = { 0 };
+    struct ptl *opened[MAX_TRANSPORTS] = {};
     skua_err err = open_some(ep, true, opened);
     if (!err)
         err = open_some(ep, false, opened);
@@ -97,7 +97,7 @@ static skua_ep *create(void)
 {
     skua_ep *ep = aligned_alloc(CACHE_LINE, round_up(sizeof *ep, CACHE_LINE));
     if (!ep)
-        return NULL;
+        return nullptr;
     *ep = (skua_ep){
         .tasks_end = &ep->tasks,
         .thorough = true,
@@ -139,7 +139,7 @@ static skua_err set_up(skua_ep *ep, const skua_ep_opts *opts, const struct ptl_o
 static skua_err open_endpoint(const skua_ep_opts *opts, const struct ptl_ops *alone,
                               skua_ep **opened)
 {
-    *opened = NULL;
+    *opened = nullptr;
     skua_ep *ep = create();
     if (!ep)
         return fail(SKUA_ERR_MEMORY, "no memory for an endpoint");
@@ -164,12 +164,12 @@ static skua_err open_endpoint(const skua_ep_opts *opts, const struct ptl_ops *al
 
 skua_err skua_ep_open(const skua_ep_opts *opts, skua_ep **ep)
 {
-    return open_endpoint(opts, NULL, ep);
+    return open_endpoint(opts, nullptr, ep);
 }
 
 skua_err ep_open_alone(const struct ptl_ops *transport, skua_ep **ep)
 {
-    return open_endpoint(NULL, transport, ep);
+    return open_endpoint(nullptr, transport, ep);
 }
 
 static bool is_flushed(void *arg)
@@ -199,7 +199,7 @@ static void end_everything(skua_ep *ep)
     for (bool again = true; again;) {
         list_each (link, &ep->peers)
             peer_disconnect(container_of(link, skua_epaddr, peers_link));
-        mq_fail_receives(ep, NULL, SKUA_ERR_CLOSED);
+        mq_fail_receives(ep, nullptr, SKUA_ERR_CLOSED);
         mq_drop_claimed(ep);
         again = ep->tasks;
         run_tasks(ep);
@@ -215,7 +215,7 @@ skua_err skua_ep_close(skua_ep *ep, uint64_t timeout)
     }
     /* Two endpoints that close at once must not each wait for the other to receive. */
     ep->closing = true;
-    mq_drop_messages(ep, NULL);
+    mq_drop_messages(ep, nullptr);
     ep_leave(ep);
     skua_err err = skua_ep_flush(ep, timeout);
 

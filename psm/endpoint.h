@@ -58,13 +58,13 @@ struct task {
 
 /* A message whose start has arrived, and whose rest comes in OP_MORE frames. */
 struct inbound {
-    const struct inbound_ops *ops; /* NULL between messages. */
+    const struct inbound_ops *ops; /* nullptr between messages. */
     void *target;
     size_t offset, length;
     uint64_t send_id;
 };
 
-/* Either may be NULL. */
+/* Either may be nullptr. */
 struct inbound_ops {
     void (*store)(const struct inbound *inbound, const void *bytes, size_t size);
     /* After the last byte, or when the peer is lost. */
@@ -83,9 +83,9 @@ struct skua_epaddr {
     uint16_t restraint;       /* What we last asked of the peer; see backlog.h. */
     unsigned references;
     unsigned open_sources;
-    struct ptl_link *link; /* NULL once lost; until then an error means the end is on its way. */
+    struct ptl_link *link; /* nullptr once lost; until then an error means the end is on its way. */
     void *context;
-    struct rma_peer *rma; /* NULL until either side goes one-sided. */
+    struct rma_peer *rma; /* nullptr until either side goes one-sided. */
     struct inbound inbound;
     struct list outbox;
     struct list sources, sinks; /* Transfers that polls must drive. */
@@ -100,7 +100,7 @@ struct skua_epaddr {
     struct list busy_link;
     struct list peers_link;
     struct route *route;
-    struct labels *_Atomic labels; /* NULL until either side sets one. */
+    struct labels *_Atomic labels; /* nullptr until either side sets one. */
     struct task ending;
 };
 

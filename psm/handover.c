@@ -4,7 +4,7 @@
 struct ptl *ptl_at(const struct ptl *any, size_t index)
 {
     const skua_ep *ep = any->port->ep;
-    return index < ep->port_count ? ep->ports[index].ptl : NULL;
+    return index < ep->port_count ? ep->ports[index].ptl : nullptr;
 }
 
 void ptl_moved(struct ptl_link *link)

@@ -5,15 +5,15 @@
 #include "psm/endpoint.h"
 
 /* Each look interrupts a core, so they grow rarer while the application keeps polling. */
-#define FIRST_LOOK MSEC
-#define RAREST_LOOK (4 * MSEC)
+constexpr nsec_t FIRST_LOOK = MSEC;
+constexpr nsec_t RAREST_LOOK = 4 * MSEC;
 /* Likewise the tries, while a peer takes nothing. */
-#define RAREST_TRY (64 * MSEC)
+constexpr nsec_t RAREST_TRY = 64 * MSEC;
 
 /* One operation is often followed by another, and waking for it would cost far more than this. */
-#define LINGER (50 * USEC)
+constexpr nsec_t LINGER = 50 * USEC;
 /* Past this many bytes of messages, peers must wait for the application. */
-#define MOST_HELD (64 * (size_t)MIB)
+constexpr size_t MOST_HELD = 64 * (size_t)MIB;
 
 static nsec_t tend_transports(skua_ep *ep)
 {
@@ -117,7 +117,7 @@ static void *run(void *arg)
         lock_give_way(&ep->lock);
         running = wait_on(helper, alarm);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool make_alarms(skua_ep *ep)
@@ -206,7 +206,7 @@ void helper_stop(skua_ep *ep)
     if (is_alive(helper)) {
         helper->stop = true;
         alarm_set(&helper->timer, 0);
-        pthread_join(helper->thread, NULL);
+        pthread_join(helper->thread, nullptr);
         alarm_fini(&helper->timer);
         alarm_fini(&helper->any);
         if (helper->polls)

@@ -39,7 +39,7 @@ static void write_answer(FILE *out)
     list_each (link, &endpoints)
         ep_of(link)->inquiry.polls = ep_of(link)->polls;
     unlock_list();
-    poll(NULL, 0, WATCH_MILLISECONDS);
+    poll(nullptr, 0, WATCH_MILLISECONDS);
     lock_list();
     list_each (link, &endpoints)
         pending_write(ep_of(link), ep_of(link)->inquiry.polls != ep_of(link)->polls, out);
@@ -49,7 +49,7 @@ static void write_answer(FILE *out)
 /* The answer is made in memory, so that a slow reader holds up no endpoint. */
 static void answer(int socket)
 {
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     FILE *out = open_memstream(&text, &size);
     if (!out)
@@ -67,14 +67,14 @@ static void *serve(void *arg)
 {
     struct pollfd door = { .fd = ((struct listener *)arg)->socket, .events = POLLIN };
     while (poll(&door, 1, -1) > 0 ? door.revents == POLLIN : errno == EINTR) {
-        int socket = accept4(door.fd, NULL, NULL, SOCK_CLOEXEC);
+        int socket = accept4(door.fd, nullptr, nullptr, SOCK_CLOEXEC);
         if (socket < 0)
-            poll(NULL, 0, WATCH_MILLISECONDS);
+            poll(nullptr, 0, WATCH_MILLISECONDS);
         else if (inquiry_partner(socket) >= 0)
             answer(socket);
         close_fd(&socket);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool open_door(int *door)
@@ -98,11 +98,11 @@ static void listener_free(struct listener *old)
 static struct listener *listener_start(void)
 {
     struct listener *new = malloc(sizeof *new);
-    if (new &&open_door(&new->socket) && thread_spawn(&new->thread, "skua-inquiry", serve, new))
+    if (new && open_door(&new->socket) && thread_spawn(&new->thread, "skua-inquiry", serve, new))
         return new;
     log_line("skua-info --pending will not find this process: %m");
     listener_free(new);
-    return NULL;
+    return nullptr;
 }
 
 /* A child of fork has neither the thread nor a right to the endpoints. */
@@ -111,7 +111,7 @@ static void forget_parent(void)
     list_each (link, &endpoints)
         list_detach(link);
     listener_free(listener);
-    listener = NULL;
+    listener = nullptr;
     unlock_list();
 }
 
@@ -139,13 +139,13 @@ void inquiry_remove(skua_ep *ep)
 {
     lock_list();
     list_remove(&ep->inquiry.link);
-    struct listener *last = list_empty(&endpoints) ? listener : NULL;
+    struct listener *last = list_empty(&endpoints) ? listener : nullptr;
     if (last)
-        listener = NULL;
+        listener = nullptr;
     unlock_list();
     if (!last)
         return;
     shutdown(last->socket, SHUT_RDWR);
-    pthread_join(last->thread, NULL);
+    pthread_join(last->thread, nullptr);
     listener_free(last);
 }

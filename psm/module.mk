@@ -14,7 +14,7 @@ $(LIBSKUA): $(LIBSKUA).0
 	ln -sf $(<F) $@
 
 # One object of plain machine code, in which only the API is global. Only gcc must be told.
-PLAIN_CODE = $(if $(LTO),$(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel))
+PLAIN_CODE = $(and $(LTO),$(GCC),-flinker-output=nolto-rel)
 $(BUILD)/lib/libskua.a: $(LIBSKUA_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(CODEGEN) $(CFLAGS) -r -nostdlib $(PLAIN_CODE) -o $(BUILD)/obj/skua.o $^

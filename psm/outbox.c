@@ -50,7 +50,7 @@ static bool push(skua_epaddr *peer, struct outgoing *out)
                 ? !lend_frame(peer->link, head, head_size, out, &size)
                 : !send_frame(peer, head, head_size, &out->body, out->offset, &size))
             return false;
-        out->head = NULL;
+        out->head = nullptr;
         out->offset += size;
     }
     return true;
@@ -67,7 +67,7 @@ OUTLINE bool outbox_try(skua_epaddr *peer, struct outgoing *out)
 OUTLINE void outbox_queue(skua_epaddr *peer, struct outgoing *out)
 {
     list_append(&peer->outbox, &out->link);
-    peer->clear = NULL;
+    peer->clear = nullptr;
     peer_mark_busy(peer);
 }
 
@@ -127,7 +127,7 @@ OUTLINE void outbox_post(skua_epaddr *peer, const void *frame, size_t size)
     struct outgoing out = { .head = frame,
                             .head_size = (uint32_t)size,
                             .frame_size = PTL_MIN_FRAME };
-    if (!peer->error && !outbox_try(peer, &out) && outbox_queue_copy(peer, &out, false, NULL))
+    if (!peer->error && !outbox_try(peer, &out) && outbox_queue_copy(peer, &out, false, nullptr))
         peer_condemn(peer, SKUA_ERR_MEMORY);
 }
 

@@ -14,7 +14,7 @@ struct loans {
 
 struct outgoing {
     struct list link;
-    const void *head; /* Goes before the first bytes; NULL once it has. */
+    const void *head; /* Goes before the first bytes; nullptr once it has. */
     uint32_t head_size;
     uint32_t frame_size; /* The most that one frame should hold. */
     struct user_data body;
@@ -33,7 +33,7 @@ struct completion {
     skua_err err;
 };
 
-/* Does nothing for NULL. */
+/* Does nothing for nullptr. */
 void completion_queue(struct completion *completion, skua_err err);
 
 /* Sends as much as the link takes, unless others are queued. Returns whether that was all. If not,
@@ -42,7 +42,7 @@ bool outbox_try(skua_epaddr *peer, struct outgoing *out);
 void outbox_queue(skua_epaddr *peer, struct outgoing *out);
 
 /* Queues a copy of the head and, unless it may be borrowed, of the body, which is contiguous. The
- * copy leaves even if the application stays away. completion may be NULL. */
+ * copy leaves even if the application stays away. completion may be nullptr. */
 skua_err outbox_queue_copy(skua_epaddr *peer, const struct outgoing *out, bool borrow_body,
                            struct completion *completion);
 
@@ -58,12 +58,12 @@ void outbox_fail(skua_epaddr *peer, skua_err err);
 bool send_frame(skua_epaddr *peer, const void *head, size_t head_size, const struct user_data *body,
                 size_t offset, size_t *size);
 
-/* Room for a whole frame on a clear link, or NULL. */
+/* Room for a whole frame on a clear link, or nullptr. */
 INLINE void *reserve_whole(struct ptl_link *link, size_t size)
 {
     size_t granted = size;
     void *frame = link_reserve(link, &granted);
-    return likely(granted == size) ? frame : NULL;
+    return likely(granted == size) ? frame : nullptr;
 }
 
 #endif

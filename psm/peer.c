@@ -12,18 +12,18 @@
 skua_epaddr *peer_find(const skua_ep *ep, uint64_t epid)
 {
     skua_epaddr *const *node = tfind(&epid, &ep->peer_tree, by_key64);
-    return node ? *node : NULL;
+    return node ? *node : nullptr;
 }
 
 static skua_epaddr *create(skua_ep *ep, uint64_t epid)
 {
     skua_epaddr *peer = malloc(sizeof *peer);
     if (!peer)
-        return NULL;
+        return nullptr;
     *peer = (skua_epaddr){ .epid = epid, .ep = ep, .references = 1 };
     if (!tsearch(peer, &ep->peer_tree, by_key64)) {
         free(peer);
-        return NULL;
+        return nullptr;
     }
     list_init(&peer->outbox);
     list_init(&peer->sources);
@@ -34,14 +34,14 @@ static skua_epaddr *create(skua_ep *ep, uint64_t epid)
     return peer;
 }
 
-/* Gives a new or lost peer its link. NULL if out of memory. */
+/* Gives a new or lost peer its link. nullptr if out of memory. */
 static skua_epaddr *attach(skua_epaddr *peer, struct ptl_link *link, uint64_t epid)
 {
     struct port *port = link->ptl->port;
     if (!peer)
         peer = create(port->ep, epid);
     if (!peer)
-        return NULL;
+        return nullptr;
     link->peer = peer;
     peer->link = peer->clear = link;
     peer->links_had++;
@@ -66,7 +66,7 @@ bool ptl_accepted(struct ptl_link *link, uint64_t epid)
 static skua_err try_transports(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr **peer)
 {
     skua_err err = SKUA_ERR_UNREACHABLE;
-    struct ptl_link *link = NULL;
+    struct ptl_link *link = nullptr;
     int cancel = cancel_off();
     for (size_t i = 0; err == SKUA_ERR_UNREACHABLE && i < ep->port_count; i++)
         err = ep->ports[i].ptl->ops->connect(ep->ports[i].ptl, addr, &link);
@@ -91,10 +91,10 @@ static skua_err connect_to(skua_ep *ep, const struct ptl_addr *addr, skua_epaddr
     skua_err err = SKUA_OK;
     if (ep->ended) {
         err = fail(SKUA_ERR_CLOSED, "the endpoint is closing");
-        *peer = NULL;
+        *peer = nullptr;
     } else if (*peer && (*peer)->condemned) {
         err = fail(SKUA_ERR_CONTEXT, "the last connection to this peer is still being ended");
-        *peer = NULL;
+        *peer = nullptr;
     } else if (!*peer || !(*peer)->link) {
         err = try_transports(ep, addr, peer);
     }
@@ -115,7 +115,7 @@ skua_err skua_connect(skua_ep *ep, const skua_addr *addr, skua_epaddr **peer)
 {
     struct ptl_addr inside;
     memcpy(&inside, addr, sizeof inside);
-    *peer = NULL;
+    *peer = nullptr;
     if (inside.version != PTL_ADDR_VERSION)
         return fail(SKUA_ERR_ARGUMENT, "not an address of this version of Skua (format %u, not %u)",
                     inside.version, PTL_ADDR_VERSION);
@@ -124,7 +124,7 @@ skua_err skua_connect(skua_ep *ep, const skua_addr *addr, skua_epaddr **peer)
 
 skua_err skua_connect_epid(skua_ep *ep, uint64_t epid, skua_epaddr **peer)
 {
-    *peer = NULL;
+    *peer = nullptr;
     if (!ep->keyed)
         return fail(SKUA_ERR_ARGUMENT, "connecting by epid needs an endpoint with a job key");
     struct ptl_addr addr = { .version = PTL_ADDR_VERSION, .epid = epid };
@@ -137,7 +137,7 @@ skua_epaddr *skua_epaddr_find(skua_ep *ep, uint64_t epid)
     ep_enter_caught_up(ep);
     skua_epaddr *peer = peer_find(ep, epid);
     if (peer && peer->disconnected)
-        peer = NULL;
+        peer = nullptr;
     ep_leave(ep);
     return peer;
 }
@@ -165,7 +165,7 @@ static void run_report(struct task *task)
 void peer_report(skua_epaddr *peer, skua_err err)
 {
     size_t size = strlen(explanation()) + 1;
-    struct report *report = peer->ep->opts.on_error ? malloc(sizeof *report + size) : NULL;
+    struct report *report = peer->ep->opts.on_error ? malloc(sizeof *report + size) : nullptr;
     if (!report) {
         if (err != SKUA_ERR_CLOSED)
             log_line("%s", explanation());
@@ -198,7 +198,7 @@ static void tear_down(skua_epaddr *peer)
     int cancel = cancel_off();
     peer->link->ops->disconnect(peer->link);
     cancel_restore(cancel);
-    peer->link = NULL;
+    peer->link = nullptr;
 
     outbox_fail(peer, peer->error);
     end_transfers(&peer->sources, peer->error);
@@ -208,7 +208,7 @@ static void tear_down(skua_epaddr *peer)
     rma_peer_fail(peer);
     list_detach(&peer->busy_link);
     free(peer->route);
-    peer->route = NULL;
+    peer->route = nullptr;
     mq_fail_receives(peer->ep, peer, peer->error);
     mq_orphan_messages(peer->ep, peer);
 }
@@ -216,7 +216,7 @@ static void tear_down(skua_epaddr *peer)
 static void set_error(skua_epaddr *peer, skua_err err)
 {
     peer->error = err;
-    peer->clear = NULL;
+    peer->clear = nullptr;
 }
 
 static void report_loss(skua_epaddr *peer)

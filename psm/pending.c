@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum { LISTED_OF_EACH_KIND = 64, TEXT_SIZE = 128 };
-#define LOCK_PATIENCE SEC
+constexpr nsec_t LOCK_PATIENCE = SEC;
 
 enum kind { SEND, RECEIVE, UNRECEIVED, PEER, KINDS };
 static const char *const kind_names[KINDS] = { "send", "receive", "unexpected", "peer" };

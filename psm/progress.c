@@ -12,11 +12,11 @@ enum {
 
 /* A neighbour that keeps the core this long is not waiting as we are, and yielding to it at every
  * message would cost a time slice each. Beside such a turn a full spin costs nothing. */
-#define LONG_TURN MSEC
+constexpr nsec_t LONG_TURN = MSEC;
 
 /* A wait on memory sleeps for this part of the time that it has been quiet, up to a limit. */
-#define NAP_DIVISOR 8
-#define LONGEST_NAP (16 * MSEC)
+constexpr unsigned NAP_DIVISOR = 8;
+constexpr nsec_t LONGEST_NAP = 16 * MSEC;
 
 static void drain_tasks(skua_ep *ep)
 {
@@ -130,8 +130,8 @@ INLINE bool has_spun_enough(skua_ep *ep)
 /* Stops spinning if the kernel has lately given our core to another, and spins longer if not. */
 static OUTLINE void yield(skua_ep *ep)
 {
-    static _Thread_local long switches;
-    static _Thread_local nsec_t last_return;
+    static thread_local long switches;
+    static thread_local nsec_t last_return;
     sched_yield();
     nsec_t now = clock_now(), away = now - last_return;
     last_return = now;

@@ -23,7 +23,7 @@ enum {
 };
 
 /* The top four bits of an epid that leads nowhere beyond this host. The other 60 are random. */
-#define PTL_EPID_LOCAL (UINT64_C(0xf) << 60)
+constexpr uint64_t PTL_EPID_LOCAL = UINT64_C(0xf) << 60;
 
 /* The inside of a skua_addr. */
 struct ptl_addr {
@@ -113,7 +113,7 @@ struct ptl_ops {
      * Never called from inside poll, except through ptl_lost. */
     void (*disconnect)(struct ptl_link *link);
 
-    /* Returns 8-byte-aligned room for the next frame, or NULL to refuse for now. It may lower
+    /* Returns 8-byte-aligned room for the next frame, or nullptr to refuse for now. It may lower
      * *size, but not below PTL_MIN_FRAME. commit follows at once, with that size or a smaller one
      * above 0. A committed frame arrives without further calls, apart from tend. */
     void *(*reserve)(struct ptl_link *link, size_t *size);
@@ -161,7 +161,7 @@ struct ptl_ops {
     void (*describe)(struct ptl *ptl, skua_fact_visitor *visit, void *context);
 };
 
-/* Every transport of this build, in the default order, then NULL. */
+/* Every transport of this build, in the default order, then nullptr. */
 extern const struct ptl_ops *const ptl_transports[];
 
 /* Upcalls, from any op but open and close. */
@@ -176,7 +176,7 @@ void ptl_wake(struct ptl *ptl);
  * take them without any poll: the engine then sees to it that the peer is heard now and then. */
 void ptl_sent_much(struct ptl_link *link);
 
-/* The endpoint's transports, in the order of its device list, then NULL. */
+/* The endpoint's transports, in the order of its device list, then nullptr. */
 struct ptl *ptl_at(const struct ptl *any, size_t index);
 
 /* Another of them has taken over a link on which nothing has arrived, and set its ops and ptl. */

@@ -83,7 +83,7 @@ static void log_counter(UNUSED void *context, const char *transport, const char 
 
 void report_counters(skua_ep *ep)
 {
-    skua_ep_counters(ep, log_counter, NULL);
+    skua_ep_counters(ep, log_counter, nullptr);
 }
 
 const char *skua_transport_at(size_t index)
@@ -91,7 +91,7 @@ const char *skua_transport_at(size_t index)
     for (size_t i = 0; ptl_transports[i]; i++)
         if (i == index)
             return ptl_transports[i]->name;
-    return NULL;
+    return nullptr;
 }
 
 skua_err skua_transport_describe(const char *name, skua_fact_visitor *visit, void *context)

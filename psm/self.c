@@ -9,14 +9,14 @@ enum { PAGE_BYTES = 128 * KIB, EAGER_LIMIT = 32 * KIB };
 /* Each frame follows its size, and starts at a multiple of 8. */
 struct page {
     size_t used;
-    _Alignas(8) unsigned char bytes[PAGE_BYTES];
+    alignas(8) unsigned char bytes[PAGE_BYTES];
 };
 
 struct self {
     struct ptl ptl;
     const struct ptl_addr *addr;
     struct ptl_link link;
-    /* Handlers send into one page while the other is delivered. NULL until connected. */
+    /* Handlers send into one page while the other is delivered. nullptr until connected. */
     struct page *filling, *emptying;
 };
 
@@ -45,7 +45,7 @@ static void self_disconnect(struct ptl_link *link)
     struct self *self = self_of(link->ptl);
     free(self->filling);
     free(self->emptying);
-    self->filling = self->emptying = NULL;
+    self->filling = self->emptying = nullptr;
 }
 
 static skua_err self_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **link)
@@ -72,7 +72,7 @@ static void *self_reserve(struct ptl_link *link, size_t *size)
     struct page *page = self_of(link->ptl)->filling;
     *size = min_size(*size, PAGE_BYTES - sizeof(size_t));
     if (sizeof(size_t) + *size > PAGE_BYTES - page->used)
-        return NULL;
+        return nullptr;
     return page->bytes + page->used + sizeof(size_t);
 }
 

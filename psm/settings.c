@@ -20,7 +20,7 @@ const struct ptl_ops *settings_find_transport(const char *name)
     for (const struct ptl_ops *const *ops = ptl_transports; *ops; ops++)
         if (nearest_consider(&nearest, (*ops)->name))
             return *ops;
-    return fail(NULL, "there is no transport \"%s\"; did you mean %s?", name, nearest.best);
+    return fail(nullptr, "there is no transport \"%s\"; did you mean %s?", name, nearest.best);
 }
 
 static void add_device(struct device_list *devices, const struct ptl_ops *ops)
@@ -34,14 +34,14 @@ static void add_device(struct device_list *devices, const struct ptl_ops *ops)
 static bool parse_devices(UNUSED const struct setting *row, char *text, void *field)
 {
     struct device_list *devices = field;
-    *devices = (struct device_list){ 0 };
+    *devices = (struct device_list){};
     if (strcasecmp(text, "all") == 0) {
         for (const struct ptl_ops *const *ops = ptl_transports; *ops; ops++)
             add_device(devices, *ops);
         return true;
     }
     for (char *rest, *name = strtok_r(text, ", \t", &rest); name;
-         name = strtok_r(NULL, ", \t", &rest)) {
+         name = strtok_r(nullptr, ", \t", &rest)) {
         const struct ptl_ops *ops = settings_find_transport(name);
         if (!ops)
             return false;
@@ -51,7 +51,7 @@ static bool parse_devices(UNUSED const struct setting *row, char *text, void *fi
 }
 
 static const char *const bulk_words[] = {
-    [BULK_AUTO] = "auto", [BULK_STREAM] = "stream", [BULK_DIRECT] = "direct", NULL
+    [BULK_AUTO] = "auto", [BULK_STREAM] = "stream", [BULK_DIRECT] = "direct", nullptr
 };
 
 static const struct setting engine_table[] = {
@@ -90,19 +90,19 @@ static const struct setting engine_table[] = {
     { .name = "SKUA_CONFIG",
       .initial = "auto",
       .help = "A settings file to read in place of the site's, or none." },
-    { 0 },
+    {},
 };
 
-/* NULL if the transport has no table, or shares that of an earlier one. */
+/* nullptr if the transport has no table, or shares that of an earlier one. */
 static const struct setting *table_of(const struct ptl_ops *const *transport)
 {
     for (const struct ptl_ops *const *earlier = ptl_transports; earlier < transport; earlier++)
         if ((*earlier)->settings == (*transport)->settings)
-            return NULL;
+            return nullptr;
     return (*transport)->settings;
 }
 
-/* The engine's rows, then those of each transport, then NULL. */
+/* The engine's rows, then those of each transport, then nullptr. */
 static const struct setting *row_at(size_t index)
 {
     const struct setting *table = engine_table;
@@ -111,7 +111,7 @@ static const struct setting *row_at(size_t index)
             if (!index--)
                 return row;
         if (!*next)
-            return NULL;
+            return nullptr;
     }
 }
 
@@ -119,10 +119,11 @@ static const struct setting *row_at(size_t index)
 static const char *from_environment(const char *name)
 {
     const char *value = getenv(name);
-    return value && value[strspn(value, " \t\r\n")] ? value : NULL;
+    return value && value[strspn(value, " \t\r\n")] ? value : nullptr;
 }
 
-/* Warns and returns NULL if there is none. The warning starts with place, unless that is NULL. */
+/* Warns and returns nullptr if there is none. The warning starts with place, unless that is
+ * nullptr. */
 static const struct setting *find_row(const char *name, const char *place)
 {
     struct nearest nearest = { .typed = name };
@@ -134,14 +135,14 @@ static const struct setting *find_row(const char *name, const char *place)
     }
     log_line("%s%s%s is not a setting and has no effect; did you mean %s?", place ? place : "",
              place ? ": " : "", name, nearest.best);
-    return NULL;
+    return nullptr;
 }
 
 static void warn_if_unknown(const char *assignment)
 {
     char name[VALUE_SIZE];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(assignment, "="), assignment);
-    find_row(name, NULL);
+    find_row(name, nullptr);
 }
 
 static void warn_of_unknown_names(void)
@@ -156,7 +157,7 @@ static void warn_of_unknown_names(void)
 
 static const char *from_opts(const struct setting *row, const skua_ep_opts *opts)
 {
-    const char *value = row->parse == parse_devices ? opts->devices : NULL;
+    const char *value = row->parse == parse_devices ? opts->devices : nullptr;
     size_t length = strlen(row->name);
     for (const char *const *entry = opts->settings; entry && *entry; entry++)
         if (strncmp(*entry, row->name, length) == 0 && (*entry)[length] == '=')
@@ -179,7 +180,7 @@ static struct {
         struct site_value *earlier;
         const struct setting *row;
         char text[VALUE_SIZE], place[VALUE_SIZE];
-    } * last;
+    } *last;
     char problem[2 * VALUE_SIZE];
 } site;
 
@@ -190,7 +191,7 @@ static bool note_site_value(const char *name, const char *text, const char *plac
         return true;
     if (!row->parse)
         return fail(false, "%s: %s works only in the environment", place, name);
-    if (*text && !parse(row, text, &(struct setting_values){ 0 }))
+    if (*text && !parse(row, text, &(struct setting_values){}))
         return fail(false, "%s: %s", place, explanation());
     struct site_value *value = malloc(sizeof *value);
     if (!value)
@@ -224,7 +225,7 @@ static struct choice choose(const struct setting *row, const skua_ep_opts *opts)
     const char *value = from_environment(row->name);
     if (value)
         return (struct choice){ value, "environment" };
-    value = opts ? from_opts(row, opts) : NULL;
+    value = opts ? from_opts(row, opts) : nullptr;
     if (value)
         return (struct choice){ value, "program" };
     const struct site_value *filed = site.last;
@@ -247,11 +248,11 @@ skua_err settings_read(struct settings *settings, const skua_ep_opts *opts)
     warn_of_unknown_names();
     for (const char *const *entry = opts->settings; entry && *entry; entry++)
         warn_if_unknown(*entry);
-    *settings = (struct settings){ 0 };
+    *settings = (struct settings){};
     skua_err err = settings_read_table(engine_table, opts, settings);
     /* A mistake is told at once, not first on the run that opens that transport. */
     for (const struct ptl_ops *const *transport = ptl_transports; *transport && !err; transport++)
-        err = settings_read_table(table_of(transport), opts, &(struct setting_values){ 0 });
+        err = settings_read_table(table_of(transport), opts, &(struct setting_values){});
     if (err)
         return err;
     const char *named = from_environment("SKUA_DEVICES");
@@ -263,12 +264,12 @@ bool skua_setting_at(size_t index, skua_setting *setting)
 {
     const struct setting *row = row_at(index);
     if (row)
-        *setting = (skua_setting){ row->name, row->initial, choose(row, NULL).value, row->help };
+        *setting = (skua_setting){ row->name, row->initial, choose(row, nullptr).value, row->help };
     return row;
 }
 
 const char *skua_setting_origin(size_t index)
 {
     const struct setting *row = row_at(index);
-    return row ? choose(row, NULL).origin : NULL;
+    return row ? choose(row, nullptr).origin : nullptr;
 }

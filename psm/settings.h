@@ -24,10 +24,10 @@ struct settings {
 
 /* Takes each value from the environment, or else from opts, a settings file or its row. */
 skua_err settings_read(struct settings *settings, const skua_ep_opts *opts);
-/* The same for a transport's table, which may be NULL. values starts out zeroed. */
+/* The same for a transport's table, which may be nullptr. values starts out zeroed. */
 skua_err settings_read_table(const struct setting *table, const skua_ep_opts *opts, void *values);
 
-/* Finds a transport by name, or explains which is nearest and returns NULL. */
+/* Finds a transport by name, or explains which is nearest and returns nullptr. */
 const struct ptl_ops *settings_find_transport(const char *name);
 
 #endif

@@ -58,7 +58,7 @@ static bool find_file_in_prefix(char path[PATH_MAX])
     Dl_info library;
     if (!dladdr(&anchor, &library) || !realpath(library.dli_fname, path))
         return false;
-    char *lib = NULL;
+    char *lib = nullptr;
     for (char *at = path; (at = strstr(at, "/lib/")); at++)
         lib = at;
     if (!lib || (size_t)(lib - path) + sizeof SYSTEM_FILE > PATH_MAX)

@@ -2,8 +2,6 @@
 #ifndef PSM_SITE_H
 #define PSM_SITE_H
 
-#include <stdbool.h>
-
 /* place is FILE:LINE. Explains and returns false to refuse the line. */
 typedef bool site_visitor(const char *name, const char *value, const char *place);
 

@@ -56,7 +56,7 @@ static void sleep_behind(skua_ep *ep, nsec_t deadline)
     struct timespec until = to_timespec(deadline);
     lock_release(&ep->lock);
     syscall(SYS_futex, &ep->wakings, FUTEX_WAIT_BITSET_PRIVATE, wakings,
-            deadline == NEVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+            deadline == NEVER ? nullptr : &until, nullptr, FUTEX_BITSET_MATCH_ANY);
     ep_enter(ep);
 }
 
@@ -77,7 +77,7 @@ void sleep_until(skua_ep *ep, nsec_t deadline)
         ep->has_sleeper = false;
         ep->armed &= ~(unsigned)ARMED_OWN;
         ep->wakings++;
-        syscall(SYS_futex, &ep->wakings, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+        syscall(SYS_futex, &ep->wakings, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
     }
     ep->thorough = true;
 }

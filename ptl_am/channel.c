@@ -38,7 +38,7 @@ skua_err channel_listen(struct shm *shm)
     socklen_t length = name_of(shm->addr->epid, &name);
     shm->listener = new_socket();
     if (shm->listener < 0 || bind(shm->listener, (struct sockaddr *)&name, length) < 0 ||
-        listen(shm->listener, SOMAXCONN) < 0 || !watch(shm, shm->listener, NULL))
+        listen(shm->listener, SOMAXCONN) < 0 || !watch(shm, shm->listener, nullptr))
         return fail(SKUA_ERR_SYSTEM, "cannot listen on a Unix socket: %m");
     return SKUA_OK;
 }
@@ -91,7 +91,7 @@ static bool turn_away_unseen(struct shm *shm)
 {
     int cause = errno;
     close_fd(&shm->last_resort_fd);
-    int fd = accept4(shm->listener, NULL, NULL, SOCK_CLOEXEC);
+    int fd = accept4(shm->listener, nullptr, nullptr, SOCK_CLOEXEC);
     bool was_waiting = fd >= 0;
     close_fd(&fd);
     shm->last_resort_fd = fcntl(shm->hub_fd, F_DUPFD_CLOEXEC, 0);
@@ -103,7 +103,8 @@ static bool turn_away_unseen(struct shm *shm)
 
 bool channel_accept(struct shm *shm)
 {
-    int fd = close_in_children(accept4(shm->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    int fd =
+        close_in_children(accept4(shm->listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (fd < 0)
         return (errno == EMFILE || errno == ENFILE) && turn_away_unseen(shm);
     struct channel *stranger;
@@ -120,12 +121,12 @@ void channel_close(struct shm *shm, struct channel **channel)
         return;
     /* A child of vfork or clone may share the socket, and close alone would then do neither of
      * these. */
-    epoll_ctl(shm->ptl.fd, EPOLL_CTL_DEL, (*channel)->fd, NULL);
+    epoll_ctl(shm->ptl.fd, EPOLL_CTL_DEL, (*channel)->fd, nullptr);
     shutdown((*channel)->fd, SHUT_RDWR);
     close_everywhere(&(*channel)->fd);
     list_remove(&(*channel)->strangers_link);
     free(*channel);
-    *channel = NULL;
+    *channel = nullptr;
 }
 
 bool channel_poke(struct link *link)
@@ -136,7 +137,8 @@ bool channel_poke(struct link *link)
     long sent;
     /* Nothing else would wake the peer, and the kernel is not short of one byte for long. */
     do
-        sent = syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, NULL, 0);
+        sent =
+            syscall(SYS_sendto, link->channel->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
     while (sent < 0 && (errno == ENOMEM || errno == ENOBUFS) && sched_yield() == 0);
     return sent > 0 || errno == EAGAIN;
 }

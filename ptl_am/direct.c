@@ -117,7 +117,7 @@ static bool write_through_gate(struct link *link, const struct ptl_span *span)
         return false;
     const struct iovec local = { span->local, span->size }, remote = remote_part(span);
     bool written =
-        read_checked(link, (struct iovec){ 0 }, (struct iovec){ 0 }) &&
+        read_checked(link, (struct iovec){}, (struct iovec){}) &&
         moved_all(link, process_vm_writev(link->pid, &local, 1, &remote, 1, 0), span->size);
     atomic_store_explicit(gate, ticket, memory_order_release);
     return written;

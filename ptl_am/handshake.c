@@ -17,8 +17,8 @@
 #include <sys/mman.h>
 
 enum { EVENTS_PER_SERVING = 256 };
-#define RETRY_INTERVAL MSEC
-#define LONGEST_PAUSE (128 * MSEC)
+constexpr nsec_t RETRY_INTERVAL = MSEC;
+constexpr nsec_t LONGEST_PAUSE = 128 * MSEC;
 
 /* ---- Our hello ---- */
 
@@ -51,7 +51,7 @@ static skua_err greet(struct link *link)
     if (clock_now() < link->shm->paused_until)
         return SKUA_AGAIN;
     int fd = memfd_make("skua-lane", sizeof(struct lane));
-    struct lane *lane = fd < 0 ? NULL : memfd_map(fd, sizeof *lane);
+    struct lane *lane = fd < 0 ? nullptr : memfd_map(fd, sizeof *lane);
     if (!lane) {
         close_fd(&fd);
         return fail(SKUA_ERR_SYSTEM, "cannot make a lane (see ulimit -n and -v): %m");
@@ -142,7 +142,7 @@ enum heard { HEARD_NOTHING, HEARD_POKE, HEARD_HELLO, HEARD_END, HEARD_FAULT };
 static enum heard hear(const struct channel *channel, struct arrival *arrival)
 {
     int fds[MEMFD_MAX_PASSED];
-    *arrival = (struct arrival){ 0 };
+    *arrival = (struct arrival){};
     ssize_t size;
     /* If the peer closed with bytes unread, that error comes before the messages that it sent. */
     do
@@ -164,7 +164,7 @@ static enum heard hear(const struct channel *channel, struct arrival *arrival)
     errno = EPROTO;
     if (size == sizeof arrival->hello && arrival->hello.version == PTL_ADDR_VERSION) {
         arrival->lane = memfd_map(fds[0], sizeof *arrival->lane);
-        arrival->hub = arrival->lane ? memfd_map(fds[1], sizeof *arrival->hub) : NULL;
+        arrival->hub = arrival->lane ? memfd_map(fds[1], sizeof *arrival->hub) : nullptr;
     }
     close_fd(&fds[0]);
     close_fd(&fds[1]);
@@ -217,14 +217,14 @@ static bool reserve_for(struct lane *lane, uint64_t token)
     return atomic_compare_exchange_strong(&lane->reader, &reader, token) || reader == token;
 }
 
-/* The link for a stranger that has proved itself, or NULL. */
+/* The link for a stranger that has proved itself, or nullptr. */
 static struct link *link_for(struct shm *shm, const struct arrival *arrival)
 {
     uint64_t epid = arrival->hello.epid, reader = arrival->lane->reader;
     struct link *link = link_find(shm, epid);
     /* It was joined to a link of ours that has ended. */
     if (reader && (!link || reader != link->token))
-        return NULL;
+        return nullptr;
     /* It has disconnected, and was back before we noticed. */
     if (link &&
         (link->in.lane || (link->out.lane && !reserve_for(link->out.lane, arrival->hello.token)))) {
@@ -232,18 +232,18 @@ static struct link *link_for(struct shm *shm, const struct arrival *arrival)
         link = link_find(shm, epid);
     }
     if (link)
-        return reserve_for(arrival->lane, link->token) ? link : NULL;
+        return reserve_for(arrival->lane, link->token) ? link : nullptr;
     link = link_new(shm, &(struct ptl_addr){ .epid = epid });
     if (link && !(reserve_for(arrival->lane, link->token) && ptl_accepted(&link->base, epid))) {
         link_free(link);
-        return NULL;
+        return nullptr;
     }
     return link;
 }
 
 static void admit(struct shm *shm, struct channel *stranger, const struct arrival *arrival)
 {
-    struct link *link = knows_secret(shm, &arrival->hello) ? link_for(shm, arrival) : NULL;
+    struct link *link = knows_secret(shm, &arrival->hello) ? link_for(shm, arrival) : nullptr;
     if (!link) {
         shm->turned_away++;
         discard(arrival);

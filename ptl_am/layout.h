@@ -44,19 +44,20 @@ static inline uint32_t turn_of(uint32_t count)
 }
 
 /* lane.bell: what the sender does after each frame. Otherwise 1 + the bit to set in hub.rung. */
-#define BELL_SILENT UINT32_C(0) /* Nothing: the receiver polls this lane. */
-#define BELL_UNKNOWN UINT32_MAX /* Write to the socket: the receiver has yet to see this lane. */
+constexpr uint32_t BELL_SILENT = 0; /* Nothing: the receiver polls this lane. */
+constexpr uint32_t BELL_UNKNOWN =
+    UINT32_MAX; /* Write to the socket: the receiver has yet to see this lane. */
 
 struct lane {
-    _Alignas(CACHE_LINE) _Atomic uint32_t bell;
+    alignas(CACHE_LINE) _Atomic uint32_t bell;
     _Atomic uint32_t starved; /* The sender sleeps until there is room. */
     _Atomic uint32_t closed;  /* Either side has left in good order. */
     _Atomic uint64_t reader;  /* The token of the one link that may read it, or 0. */
     /* For the buffers that the sender lets its peer write; see direct.c. */
-    _Alignas(CACHE_LINE) _Atomic uint64_t gates[GATES];
+    alignas(CACHE_LINE) _Atomic uint64_t gates[GATES];
     /* Alone in a pair of lines, since processors fetch them in pairs. */
-    _Alignas(2 * CACHE_LINE) _Atomic uint32_t consumed;
-    _Alignas(2 * CACHE_LINE) struct slot slots[MOST_SLOTS];
+    alignas(2 * CACHE_LINE) _Atomic uint32_t consumed;
+    alignas(2 * CACHE_LINE) struct slot slots[MOST_SLOTS];
     unsigned char spare[SPARE_BYTES];
 };
 static_assert(offsetof(struct lane, slots) == LANE_HEAD_LINES * CACHE_LINE &&
@@ -67,7 +68,7 @@ static_assert(offsetof(struct lane, slots) == LANE_HEAD_LINES * CACHE_LINE &&
 struct hub {
     _Atomic uint64_t rung;   /* Each bit stands for a group of lanes that lead here. */
     _Atomic uint32_t asleep; /* Unless 0, names a sleep: whoever rings must also poke. */
-    _Alignas(4 * KIB) unsigned char blocks[BLOCKS * BLOCK_BYTES];
+    alignas(4 * KIB) unsigned char blocks[BLOCKS * BLOCK_BYTES];
 };
 
 /* The first message each way on the socket, with the sender's lane and hub. Any later one is a

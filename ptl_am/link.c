@@ -8,14 +8,14 @@
 struct link *link_find(const struct shm *shm, uint64_t epid)
 {
     uint64_t *const *node = tfind(&epid, &shm->link_tree, by_key64);
-    return node ? container_of(*node, struct link, addr.epid) : NULL;
+    return node ? container_of(*node, struct link, addr.epid) : nullptr;
 }
 
 struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
 {
     struct link *link = aligned_alloc(CACHE_LINE, round_up(sizeof *link, CACHE_LINE));
     if (!link)
-        return NULL;
+        return nullptr;
     *link = (struct link){
         .base = { .ops = &ptl_am_ops,
                   .ptl = &shm->ptl,
@@ -27,7 +27,7 @@ struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
     };
     if (!tsearch(&link->addr.epid, &shm->link_tree, by_key64)) {
         free(link);
-        return NULL;
+        return nullptr;
     }
     list_init(&link->out.blocks);
     list_init(&link->out.refused_link);
@@ -49,7 +49,7 @@ static void retire(struct link *link)
     receiving_stop(link);
     munmap(link->in.lane, sizeof *link->in.lane);
     munmap(link->in.hub, sizeof *link->in.hub);
-    link->in.lane = NULL;
+    link->in.lane = nullptr;
 }
 
 void link_free(struct link *link)

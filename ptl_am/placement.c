@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-static __typeof__(mbind) *libnuma_mbind;
+static typeof(mbind) *libnuma_mbind;
 
 /* Not linked, because it reads /proc and /sys as it loads, and a host with one node never needs it.
  */
@@ -14,13 +14,13 @@ static void load_libnuma(void)
 {
     void *library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL);
     if (library)
-        libnuma_mbind = (__typeof__(mbind) *)dlsym(library, "mbind");
+        libnuma_mbind = (typeof(mbind) *)dlsym(library, "mbind");
 }
 
 uint8_t placement_here(void)
 {
     unsigned node;
-    return getcpu(NULL, &node) == 0 && node < UINT8_MAX ? (uint8_t)(node + 1) : 0;
+    return getcpu(nullptr, &node) == 0 && node < UINT8_MAX ? (uint8_t)(node + 1) : 0;
 }
 
 bool placement_prefer(void *memory, size_t size, uint8_t node)
@@ -31,7 +31,7 @@ bool placement_prefer(void *memory, size_t size, uint8_t node)
         return false;
 
     enum { WORD_BITS = sizeof(unsigned long) * CHAR_BIT, NODES = UINT8_MAX + 1 };
-    unsigned long nodes[NODES / WORD_BITS] = { 0 };
+    unsigned long nodes[NODES / WORD_BITS] = {};
     nodes[(node - 1) / WORD_BITS] = 1UL << ((node - 1) % WORD_BITS);
     return libnuma_mbind(memory, size, MPOL_PREFERRED, nodes, NODES, 0) == 0;
 }

@@ -2,7 +2,6 @@
 #ifndef PTL_AM_PLACEMENT_H
 #define PTL_AM_PLACEMENT_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

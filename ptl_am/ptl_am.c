@@ -36,7 +36,7 @@ static void shm_close(struct ptl *ptl)
 static skua_err make_hub(struct shm *shm)
 {
     shm->hub_fd = memfd_make("skua-hub", sizeof *shm->hub);
-    shm->hub = shm->hub_fd < 0 ? NULL : memfd_map(shm->hub_fd, sizeof *shm->hub);
+    shm->hub = shm->hub_fd < 0 ? nullptr : memfd_map(shm->hub_fd, sizeof *shm->hub);
     if (!shm->hub)
         return fail(SKUA_ERR_SYSTEM, "cannot make shared memory: %m");
     shm->last_resort_fd = fcntl(shm->hub_fd, F_DUPFD_CLOEXEC, 0);
@@ -103,7 +103,7 @@ static const char *attach_obstacle(void)
         scope = fgetc(yama);
         fclose(yama);
     }
-    return scope == '0' ? NULL
+    return scope == '0' ? nullptr
                         : "Yama restricts it, so a large message may move only while its sender "
                           "polls; set kernel.yama.ptrace_scope=0";
 }

@@ -15,7 +15,7 @@ enum {
 };
 
 /* A lane that has been silent for this long goes back to ringing. */
-#define SWEEP_INTERVAL (4 * MSEC)
+constexpr nsec_t SWEEP_INTERVAL = 4 * MSEC;
 
 /* ---- One lane ---- */
 
@@ -47,15 +47,16 @@ INLINE void publish_consumed(struct link *link, uint32_t received)
         channel_poke(link);
 }
 
-/* NULL if the slot points outside the shared memory. */
+/* nullptr if the slot points outside the shared memory. */
 INLINE const void *frame_outside(const struct receiving *in, const struct slot *slot, size_t size)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes slot->bytes for NULL. */
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes slot->bytes for nullptr. */
     size_t offset = *(const volatile uint32_t *)&slot->offset & ~(size_t)(CACHE_LINE - 1);
     if (likely(offset + size <= sizeof in->hub->blocks))
         return in->hub->blocks + offset;
     offset -= sizeof in->hub->blocks;
-    return offset <= SPARE_BYTES && size <= SPARE_BYTES - offset ? in->lane->spare + offset : NULL;
+    return offset <= SPARE_BYTES && size <= SPARE_BYTES - offset ? in->lane->spare + offset
+                                                                 : nullptr;
 }
 
 INLINE void foresee(struct link *link, const struct slot *slot, uint32_t received)
@@ -74,7 +75,7 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
     const struct slot *slot = in->slot;
     uint32_t first = in->received, received = first;
     size_t bytes = 0;
-    in->likely_next = NULL;
+    in->likely_next = nullptr;
     do {
         size_t size = header & SLOT_SIZE_MASK;
         const void *frame = slot->bytes;
@@ -82,9 +83,9 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
             frame = frame_outside(in, slot, size);
             in->likely_next = frame && size <= SHORT_FRAME
                                   ? (const char *)frame + round_up(size, CACHE_LINE)
-                                  : NULL;
+                                  : nullptr;
         } else if (unlikely(size > SLOT_BYTES)) {
-            frame = NULL;
+            frame = nullptr;
         }
         if (unlikely(link->base.wants_foresight))
             foresee(link, slot, received);
@@ -125,7 +126,7 @@ static OUTLINE FLATTEN int read_plain_run(struct link *link, uint64_t header, ui
     uint32_t frames = (uint32_t)(slot - in->slot);
     in->slot = slot;
     in->received += frames;
-    in->likely_next = NULL;
+    in->likely_next = nullptr;
     header = wants_more && frames < most ? peek(slot, in->received) : 0;
     if (header)
         return (int)frames + read_lane(link, header, most - frames);

@@ -51,10 +51,10 @@ static void release(struct shm *shm, struct block *block)
 {
     struct sending *out = &block->owner->out;
     if (out->fill_busy_until == &block->busy_until)
-        out->fill = out->fill_end = NULL;
+        out->fill = out->fill_end = nullptr;
     out->block_count--;
     list_remove(&block->owner_link);
-    block->owner = NULL;
+    block->owner = nullptr;
     list_remove(&block->pool_link);
     list_append(shm->pool.next, &block->pool_link);
 }
@@ -87,7 +87,7 @@ static struct block *find_block(struct shm *shm)
         if (!block->owner)
             return block;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void fill_from(struct sending *out, unsigned char *bytes, size_t size, size_t offset,
@@ -106,7 +106,7 @@ static bool refill(struct link *link)
     struct sending *out = &link->out;
     struct shm *shm = link->shm;
     sending_release_blocks(link, false);
-    struct block *block = out->block_count < BLOCKS_PER_LANE ? find_block(shm) : NULL;
+    struct block *block = out->block_count < BLOCKS_PER_LANE ? find_block(shm) : nullptr;
     if (block) {
         size_t offset = (size_t)(block - shm->blocks) * BLOCK_BYTES;
         block->owner = link;
@@ -129,7 +129,7 @@ static void *refuse(struct link *link)
     out->consumed_at_refusal = out->consumed;
     if (list_empty(&out->refused_link))
         list_append(&link->shm->refused, &out->refused_link);
-    return NULL;
+    return nullptr;
 }
 
 INLINE void *reserve_in_slot(struct sending *out)
@@ -150,7 +150,7 @@ static OUTLINE void *reserve_slowly(struct link *link, size_t *size)
     if (link->state != LINK_OPEN)
         handshake_retry(link);
     if (link->state != LINK_OPEN)
-        return NULL;
+        return nullptr;
     if (out->sent == out->limit)
         look_at_consumed(out);
     if (out->sent == out->limit) {

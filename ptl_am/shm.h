@@ -13,7 +13,7 @@ enum { EAGER_LIMIT = 128 * KIB, STREAM_FRAME = BLOCK_BYTES / 2, MOST_HOT = 32 };
 struct channel {
     int fd;
     pid_t pid;         /* As our PID namespace knows the peer; 0 if it does not. */
-    struct link *link; /* NULL for a stranger, whose hello we have yet to read. */
+    struct link *link; /* nullptr for a stranger, whose hello we have yet to read. */
     struct list strangers_link;
 };
 
@@ -56,7 +56,7 @@ struct receiving {
     uint32_t received;
     uint32_t received_at_sweep;
     const char *likely_next; /* After a short frame outside its slot: where the next would be. */
-    struct lane *lane;       /* NULL until the peer's hello. */
+    struct lane *lane;       /* nullptr until the peer's hello. */
     struct hub *hub;
     bool enrolled; /* Heavy fences work between the two of us. */
     enum heat heat;

@@ -10,7 +10,7 @@ struct blocks {
     size_t kept;
 };
 
-/* Raises *size to that of the block. NULL if out of memory. */
+/* Raises *size to that of the block. nullptr if out of memory. */
 void *block_get(struct blocks *blocks, size_t *size);
 /* size is what block_get was asked for, or what it gave. */
 void block_put(struct blocks *blocks, void *block, size_t size);

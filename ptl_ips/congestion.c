@@ -12,8 +12,8 @@ enum {
     LOSS_WEIGHT = 2,
 };
 
-#define UNMEASURED_TIMEOUT (2 * MSEC)
-#define LEAST_SLACK (100 * USEC)
+constexpr nsec_t UNMEASURED_TIMEOUT = 2 * MSEC;
+constexpr nsec_t LEAST_SLACK = 100 * USEC;
 
 void rtt_sample(struct rtt *rtt, nsec_t sample)
 {

@@ -6,8 +6,8 @@
 #include "ptl_ips/wire.h"
 
 /* A receiver may wait this long for a packet that its acknowledgement can ride on. */
-#define ACK_DELAY (100 * USEC)
-#define LONGEST_RETRY (250 * MSEC)
+constexpr nsec_t ACK_DELAY = 100 * USEC;
+constexpr nsec_t LONGEST_RETRY = 250 * MSEC;
 
 /* In nanoseconds; smooth is 0 before the first sample. */
 struct rtt {

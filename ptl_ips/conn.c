@@ -5,18 +5,18 @@
 
 enum { EAGER_LIMIT = 64 * KIB, MOST_FAREWELLS = 12 };
 
-#define REST_AFTER (100 * MSEC)
+constexpr nsec_t REST_AFTER = 100 * MSEC;
 /* An idle peer is probed this often, until there are so many that the probes would come closer
  * together than PING_SPACING. */
-#define PING_INTERVAL (500 * MSEC)
-#define PING_SPACING MSEC
-#define LONGEST_FAREWELL_WAIT (25 * MSEC)
+constexpr nsec_t PING_INTERVAL = 500 * MSEC;
+constexpr nsec_t PING_SPACING = MSEC;
+constexpr nsec_t LONGEST_FAREWELL_WAIT = 25 * MSEC;
 
 struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_state state)
 {
     struct conn *conn = malloc(sizeof *conn);
     if (!conn)
-        return NULL;
+        return nullptr;
     *conn = (struct conn){
         /* reserve and lend choose the size of frames, so the engine may offer all it has. */
         .link = { ips->ptl.ops, &ips->ptl, .eager_limit = EAGER_LIMIT, .stream_frame = INT32_MAX },
@@ -29,7 +29,7 @@ struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_sta
     };
     if (!timers_add(&ips->timers, &conn->timer)) {
         free(conn);
-        return NULL;
+        return nullptr;
     }
     list_init(&conn->ready_link);
     lookup_add(&ips->by_id, &conn->id);
@@ -41,7 +41,7 @@ static void hang_up(struct conn *conn)
 {
     free(call_of(conn));
     if (conn->flow)
-        conn->flow->call = NULL;
+        conn->flow->call = nullptr;
 }
 
 /* Leaves only what is needed to say BYE. */
@@ -66,13 +66,13 @@ void conn_free(struct ips *ips, struct conn *conn)
 struct conn *conn_by_id(const struct ips *ips, uint64_t id)
 {
     struct lookup_node *node = lookup_find(&ips->by_id, id);
-    return node ? container_of(node, struct conn, id) : NULL;
+    return node ? container_of(node, struct conn, id) : nullptr;
 }
 
 struct conn *conn_by_epid(const struct ips *ips, uint64_t epid)
 {
     struct lookup_node *node = lookup_find(&ips->by_epid, epid);
-    return node ? container_of(node, struct conn, epid) : NULL;
+    return node ? container_of(node, struct conn, epid) : nullptr;
 }
 
 size_t path_packet_size(const struct ips *ips, const struct path *path, size_t most)
@@ -135,7 +135,7 @@ skua_err conn_explain(const struct ips *ips, const struct conn *conn, enum endin
     ops->name(&conn->path, name);
     skua_err err = endings[ending].err;
     const char *obstacle =
-        ops->obstacle && err != SKUA_ERR_CLOSED ? ops->obstacle(ips->link, &conn->path) : NULL;
+        ops->obstacle && err != SKUA_ERR_CLOSED ? ops->obstacle(ips->link, &conn->path) : nullptr;
     if (obstacle)
         return fail(err, "the peer at %s cannot be reached: %s", name, obstacle);
     return fail(err, "the peer at %s %s", name, endings[ending].text);

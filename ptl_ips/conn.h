@@ -26,7 +26,7 @@ enum ips_counter {
 
 enum { COOKIE_ERAS = 256 };
 
-#define DETOUR_AFTER (400 * MSEC)
+constexpr nsec_t DETOUR_AFTER = 400 * MSEC;
 
 /* Frames that the application queues with no pause and no poll between them. */
 struct burst {
@@ -125,7 +125,7 @@ struct conn {
     struct list ready_link;
     struct timer timer; /* May be set too early, but never too late. */
     struct flow_rest rest;
-    struct flow *flow; /* NULL while it rests. */
+    struct flow *flow; /* nullptr while it rests. */
     nsec_t heard;      /* Or while we are asking, when we began to. */
     struct path path;
     uint16_t packet_size; /* As the two ends agreed. */
@@ -144,7 +144,7 @@ static inline struct conn *conn_of(struct ptl_link *link)
 
 static inline struct call *call_of(const struct conn *conn)
 {
-    return conn->flow ? conn->flow->call : NULL;
+    return conn->flow ? conn->flow->call : nullptr;
 }
 
 static inline struct ips *ips_of(struct ptl *ptl)
@@ -183,7 +183,7 @@ static inline void enlist(struct list *list, struct list *item)
 
 /* ---- conn.c ---- */
 
-/* NULL if out of memory. */
+/* nullptr if out of memory. */
 struct conn *conn_new(struct ips *ips, uint64_t epid, uint64_t id, enum conn_state state);
 void conn_free(struct ips *ips, struct conn *conn);
 struct conn *conn_by_id(const struct ips *ips, uint64_t id);
@@ -225,17 +225,17 @@ void handshake_forget(struct ips *ips, uint64_t epid);
 /* ---- siblings.c ---- */
 
 /* An endpoint has one of these transports for each link. Returns the one after ips in the order of
- * the device list, or NULL. */
+ * the device list, or nullptr. */
 struct ips *sibling_after(struct ips *ips);
 struct ips *sibling_first(struct ips *ips);
-/* The connection to this peer on any of them, or NULL. */
+/* The connection to this peer on any of them, or nullptr. */
 struct conn *sibling_conn(struct ips *ips, uint64_t epid);
 /* Moves a connection that is still calling, with the frames it has queued. False without memory. */
 bool sibling_adopt(struct ips *to, struct conn *conn);
 
 /* ---- flow.c ---- */
 
-/* The connection's flow, or NULL if it rests and there is no memory. */
+/* The connection's flow, or nullptr if it rests and there is no memory. */
 struct flow *flow_wake(struct ips *ips, struct conn *conn);
 bool flow_is_idle(const struct flow *flow);
 void flow_rest(struct ips *ips, struct flow *flow);

@@ -74,7 +74,7 @@ struct datalink_ops {
     void (*detour)(struct datalink *link, struct path *path);
     /* The peer now sends by `from`, perhaps after a detour. */
     void (*follow)(struct path *path, const struct path *from);
-    /* Why nothing can be sent on a path, or NULL if no reason is known. */
+    /* Why nothing can be sent on a path, or nullptr if no reason is known. */
     const char *(*obstacle)(struct datalink *link, const struct path *path);
     /* Takes what the peer's link gave to ips_send_note. */
     void (*take_note)(struct datalink *link, struct ptl_link *from, const void *note, size_t size);

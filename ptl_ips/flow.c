@@ -16,7 +16,7 @@ static OUTLINE struct flow *make_flow(struct ips *ips, struct conn *conn)
     size_t size = sizeof *conn->flow;
     struct flow *flow = block_get(&ips->blocks, &size);
     if (!flow)
-        return NULL;
+        return nullptr;
     const struct flow_rest *rest = &conn->rest;
     *flow = (struct flow){
         .conn = conn,
@@ -56,7 +56,7 @@ void flow_rest(struct ips *ips, struct flow *flow)
         .round_trip = sender->rtt.smooth,
     };
     flow->conn->throttled = sender->limit - sender->acked < LEAST_WINDOW / 2;
-    flow->conn->flow = NULL;
+    flow->conn->flow = nullptr;
     ips->claimants -= flow->is_claimant;
     list_remove(&flow->sending_link);
     sender_fini(sender, &ips->blocks);

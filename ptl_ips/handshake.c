@@ -4,7 +4,7 @@
 #include "ptl_ips/proof.h"
 #include <stdlib.h>
 
-#define FIRST_RETRY (4 * MSEC)
+constexpr nsec_t FIRST_RETRY = 4 * MSEC;
 
 /* Keeps the numbers that one key derives apart. */
 enum { FOR_NONCE, FOR_ID, FOR_COOKIE };
@@ -103,7 +103,7 @@ static skua_err start_call(struct ips *ips, const struct ptl_addr *addr, struct 
     ips_read_clock(ips);
     struct call *call = malloc(sizeof *call);
     *conn = call ? conn_new(ips, greeting.callee, id_for(addr->secret, &greeting) | 1, CONN_CALLING)
-                 : NULL;
+                 : nullptr;
     if (!*conn || !flow_wake(ips, *conn)) {
         if (*conn)
             conn_free(ips, *conn);
@@ -142,7 +142,7 @@ static bool hand_over(struct ips *ips, struct conn *conn, enum ending why)
 {
     const struct call *call = conn->flow->call;
     struct call plan = { .callee = call->callee, .nonce = call->nonce };
-    struct ips *next = conn->state == CONN_CALLING ? ips : NULL;
+    struct ips *next = conn->state == CONN_CALLING ? ips : nullptr;
     while (next && !plan.path_count && (next = sibling_after(next)))
         plan.path_count = next->link->ops->paths(next->link, &plan.callee, plan.paths);
     if (!next || !sibling_adopt(next, conn))
@@ -170,15 +170,15 @@ void handshake_expire(struct ips *ips, struct conn *conn)
         try_again(ips, conn);
 }
 
-/* The connection whose call a greeting belongs to, or NULL. */
+/* The connection whose call a greeting belongs to, or nullptr. */
 static struct conn *find_call(struct ips *ips, const struct wire_greeting *greeting)
 {
     struct conn *conn = conn_by_epid(ips, greeting->callee);
-    const struct call *call = conn ? call_of(conn) : NULL;
+    const struct call *call = conn ? call_of(conn) : nullptr;
     if (call && call->nonce == greeting->nonce && greeting->path < call->path_count)
         return conn;
     ips->counters[DROPPED_STALE]++;
-    return NULL;
+    return nullptr;
 }
 
 static void give_up_path(struct ips *ips, const struct wire_greeting *greeting, enum ending why)
@@ -239,7 +239,7 @@ static uint32_t *era_of(struct ips *ips, uint64_t epid)
 void handshake_forget(struct ips *ips, uint64_t epid)
 {
     /* While we close, the others may be gone, and nobody is admitted. */
-    for (ips = ips->closing ? NULL : sibling_first(ips); ips; ips = sibling_after(ips))
+    for (ips = ips->closing ? nullptr : sibling_first(ips); ips; ips = sibling_after(ips))
         ++*era_of(ips, epid);
 }
 
@@ -254,7 +254,7 @@ static uint64_t cookie_for(struct ips *ips, uint64_t id, uint64_t caller, const 
 /* The first packet that bears the id tells the caller that it is in. */
 static void welcome(struct ips *ips, struct conn *conn)
 {
-    struct flow *flow = conn->state == CONN_OPEN ? flow_wake(ips, conn) : NULL;
+    struct flow *flow = conn->state == CONN_OPEN ? flow_wake(ips, conn) : nullptr;
     if (flow) {
         flow->ack_at = ips->now;
         enlist(&ips->sending, &flow->sending_link);
@@ -304,7 +304,7 @@ static void on_call(struct ips *ips, const struct wire_greeting *packet, const s
     }
     if (!is_for_us || !is_proven(secret, packet)) {
         ips->counters[DROPPED_UNPROVEN]++;
-        greet(ips, from, WIRE_REFUSE, greeting, NULL);
+        greet(ips, from, WIRE_REFUSE, greeting, nullptr);
         return;
     }
     uint64_t id = id_for(secret, &greeting);

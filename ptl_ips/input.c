@@ -73,7 +73,7 @@ static void on_traffic(struct ips *ips, struct conn *conn, const struct wire_hea
         drop(ips, DROPPED_MALFORMED);
         return;
     }
-    hear(ips, flow, header, !is_data && size ? &early : NULL);
+    hear(ips, flow, header, !is_data && size ? &early : nullptr);
     if (is_data)
         flow_receive(ips, flow, header, body, size);
 }
@@ -180,14 +180,14 @@ static bool take_if_usual(struct ips *ips, const uint8_t *packet, size_t size)
         return false;
     struct wire_header header = wire_swap_header(*(const struct wire_header *)packet);
     struct conn *conn = conn_by_id(ips, header.id);
-    struct flow *flow = conn && conn->state == CONN_OPEN ? conn->flow : NULL;
+    struct flow *flow = conn && conn->state == CONN_OPEN ? conn->flow : nullptr;
     packet += sizeof header, size -= sizeof header;
     if (!flow || size % WIRE_ALIGN || flow->is_claimant || header.ack != flow->sendq.end ||
         header.ack != flow->sender.sent || header.echo != flow->sender.mark ||
         !flow_can_deliver(ips, flow, &header, packet, size))
         return false;
     ips->counters[PACKETS_RECEIVED]++;
-    hear(ips, flow, &header, NULL);
+    hear(ips, flow, &header, nullptr);
     flow_deliver(ips, flow, &header, packet, size);
     flow_schedule(ips, flow);
     return true;

@@ -13,10 +13,10 @@
 enum { HAS_CARRIER = 1 << 16 };
 
 /* Merit, from the weightiest bit down. Speed, in Mb/s, lies between these and the last. */
-#define LEAVES_HOST (UINT64_C(1) << 36)
-#define NOT_FOR_GUESTS (UINT64_C(1) << 35)
-#define IS_IPV4 (UINT64_C(1) << 34)
-#define HAS_DEFAULT_ROUTE UINT64_C(1)
+constexpr uint64_t LEAVES_HOST = UINT64_C(1) << 36;
+constexpr uint64_t NOT_FOR_GUESTS = UINT64_C(1) << 35;
+constexpr uint64_t IS_IPV4 = UINT64_C(1) << 34;
+constexpr uint64_t HAS_DEFAULT_ROUTE = 1;
 
 struct in6_addr ip_from_v4(const void *four_bytes)
 {

@@ -13,9 +13,9 @@ enum {
 
 /* A look at the link costs a system call. After traffic every poll looks; then looks grow rarer,
  * down to one in this time, or in that if there is no peer. */
-#define LOOK_GAP (20 * USEC)
-#define LOOK_GAP_WITHOUT_PEERS (100 * USEC)
-#define ATTENTIVE (100 * USEC)
+constexpr nsec_t LOOK_GAP = 20 * USEC;
+constexpr nsec_t LOOK_GAP_WITHOUT_PEERS = 100 * USEC;
+constexpr nsec_t ATTENTIVE = 100 * USEC;
 
 void ips_free(struct ptl *ptl)
 {

@@ -43,6 +43,6 @@ void ips_send_note(struct ptl_link *link, const void *note, size_t size);
     .describe = ips_describe
 #define IPS_OPS                                                                    \
     IPS_FRAME_OPS, .disconnect = ips_disconnect, .poll = ips_poll, .arm = ips_arm, \
-                   .tend = ips_tend, .counters = ips_counters
+        .tend = ips_tend, .counters = ips_counters
 
 #endif

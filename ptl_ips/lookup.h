@@ -2,7 +2,6 @@
 #ifndef PTL_IPS_LOOKUP_H
 #define PTL_IPS_LOOKUP_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -3,7 +3,7 @@
 
 enum { MOST_PIECES = 48 };
 
-#define BUSY_RETRY (50 * USEC)
+constexpr nsec_t BUSY_RETRY = 50 * USEC;
 
 struct draft {
     struct train train;

@@ -54,5 +54,5 @@ void recvq_fini(struct recvq *queue, struct blocks *blocks)
 {
     if (queue->bytes)
         block_put(blocks, queue->bytes, queue->capacity);
-    queue->bytes = NULL;
+    queue->bytes = nullptr;
 }

@@ -10,7 +10,7 @@
 struct recvq {
     uint64_t consumed; /* The first record that has not been delivered. */
     uint64_t arrived;  /* The first byte that is missing. */
-    uint8_t *bytes;    /* NULL while nothing is held. */
+    uint8_t *bytes;    /* nullptr while nothing is held. */
     uint64_t origin;   /* The position of bytes[0]. */
     size_t capacity;
     struct ranges early;

@@ -14,7 +14,7 @@ enum {
     STRIKES_TO_NARROW = 6,
 };
 
-#define NARROW_TIME (2 * SEC)
+constexpr nsec_t NARROW_TIME = 2 * SEC;
 
 /* One train, or what is left of it. */
 struct flight {
@@ -29,7 +29,7 @@ struct flight {
 
 static struct flight *first_of(const struct list *flights)
 {
-    return list_empty(flights) ? NULL : container_of(flights->next, struct flight, link);
+    return list_empty(flights) ? nullptr : container_of(flights->next, struct flight, link);
 }
 
 struct flight *sender_prepare(struct blocks *blocks)

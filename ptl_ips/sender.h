@@ -56,7 +56,7 @@ static inline bool sender_believes(const struct sender *sender, const struct wir
     return !seq_before(sender->sent, header->ack) && !mark_before(sender->mark, header->echo);
 }
 
-/* Takes in one that it believes. early is NULL unless the packet lists ranges. */
+/* Takes in one that it believes. early is nullptr unless the packet lists ranges. */
 void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire_header *header,
                  const struct ranges *early, nsec_t now);
 
@@ -73,7 +73,7 @@ bool sender_plan_whole(const struct sender *sender, size_t size, struct plan *pl
 /* A small packet, perhaps empty, whose answer shows what has been lost. */
 void sender_plan_probe(const struct sender *sender, struct plan *plan);
 
-/* Gives a record to pass to sender_sent or sender_unsent, or NULL if out of memory. */
+/* Gives a record to pass to sender_sent or sender_unsent, or nullptr if out of memory. */
 struct flight *sender_prepare(struct blocks *blocks);
 /* The plan may have been cut short. */
 void sender_sent(struct sender *sender, struct flight *flight, const struct plan *plan, nsec_t now);

@@ -23,7 +23,7 @@ static struct chunk *add_chunk(struct sendq *queue, struct blocks *blocks, size_
     size_t size = max_size(sizeof *tail + needed, usual);
     struct chunk *chunk = block_get(blocks, &size);
     if (!chunk)
-        return NULL;
+        return nullptr;
     *chunk = (struct chunk){ .start = queue->end, .end = queue->end, .block_size = size };
     *(tail ? &tail->next : &queue->head) = chunk;
     return queue->tail = chunk;
@@ -35,7 +35,7 @@ void *sendq_reserve(struct sendq *queue, struct blocks *blocks, size_t size)
     struct chunk *chunk = queue->tail;
     if (!chunk || chunk->op || sizeof *chunk + chunk->own_size + needed > chunk->block_size)
         chunk = add_chunk(queue, blocks, needed);
-    return chunk ? chunk->own + chunk->own_size + WIRE_ALIGN : NULL;
+    return chunk ? chunk->own + chunk->own_size + WIRE_ALIGN : nullptr;
 }
 
 static uint8_t *add_record(struct sendq *queue, size_t frame_size, size_t own_size)
@@ -114,9 +114,9 @@ static void drop_head(struct sendq *queue, struct blocks *blocks)
     struct chunk *chunk = queue->head;
     queue->head = chunk->next;
     if (queue->tail == chunk)
-        queue->tail = NULL;
+        queue->tail = nullptr;
     if (queue->cursor == chunk)
-        queue->cursor = NULL;
+        queue->cursor = nullptr;
     block_put(blocks, chunk, chunk->block_size);
 }
 

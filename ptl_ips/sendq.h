@@ -9,11 +9,11 @@
 
 struct sendq {
     struct chunk *head, *tail;
-    struct chunk *cursor; /* Where the last gather ended, or NULL. */
+    struct chunk *cursor; /* Where the last gather ended, or nullptr. */
     uint64_t end;
 };
 
-/* Room for a frame of up to size bytes, or NULL if out of memory. */
+/* Room for a frame of up to size bytes, or nullptr if out of memory. */
 void *sendq_reserve(struct sendq *queue, struct blocks *blocks, size_t size);
 /* Returns where its record starts. */
 const void *sendq_commit(struct sendq *queue, size_t size);

@@ -37,7 +37,7 @@ static bool parse_net(UNUSED const struct setting *row, char *text, void *field)
     if (strcasecmp(text, "auto") == 0)
         return true;
     for (char *rest, *name = strtok_r(text, ", \t", &rest); name;
-         name = strtok_r(NULL, ", \t", &rest)) {
+         name = strtok_r(nullptr, ", \t", &rest)) {
         size_t used = strlen(net->ports);
         if (rdma_device_exists(name))
             snprintf(net->ports + used, sizeof net->ports - used, "%s,", name);
@@ -133,5 +133,5 @@ const struct setting ips_setting_table[] = {
       .parse = setting_count,
       .max = 1000000,
       .offset = offsetof(struct ips_settings, rdma_pairs) },
-    { 0 },
+    {},
 };

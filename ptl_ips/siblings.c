@@ -7,7 +7,7 @@ static struct ips *sibling_from(struct ips *ips, size_t index)
     for (struct ptl *ptl; (ptl = ptl_at(&ips->ptl, index)); index++)
         if (ptl->ops->connect == ips_connect)
             return ips_of(ptl);
-    return NULL;
+    return nullptr;
 }
 
 struct ips *sibling_first(struct ips *ips)
@@ -25,7 +25,7 @@ struct ips *sibling_after(struct ips *ips)
 
 struct conn *sibling_conn(struct ips *ips, uint64_t epid)
 {
-    struct conn *conn = NULL;
+    struct conn *conn = nullptr;
     for (ips = sibling_first(ips); ips && !conn; ips = sibling_after(ips))
         conn = conn_by_epid(ips, epid);
     return conn;

@@ -9,8 +9,8 @@ enum {
 };
 
 /* A frame that comes this long after the one before it is alone. */
-#define BURST_GAP (5 * USEC)
-#define LONGEST_HOLD (100 * USEC)
+constexpr nsec_t BURST_GAP = 5 * USEC;
+constexpr nsec_t LONGEST_HOLD = 100 * USEC;
 
 void burst_init(struct burst *burst)
 {
@@ -74,7 +74,7 @@ static void end_frame(struct ips *ips)
 static struct flow *flow_with_room(struct ips *ips, struct conn *conn)
 {
     struct flow *flow = flow_wake(ips, conn);
-    return flow && flow->sendq.end - flow->sender.sent < MOST_UNSENT ? flow : NULL;
+    return flow && flow->sendq.end - flow->sender.sent < MOST_UNSENT ? flow : nullptr;
 }
 
 FLATTEN void *ips_reserve(struct ptl_link *link, size_t *size)
@@ -82,7 +82,7 @@ FLATTEN void *ips_reserve(struct ptl_link *link, size_t *size)
     struct ips *ips = ips_of(link->ptl);
     struct flow *flow = flow_with_room(ips, conn_of(link));
     *size = min_size(*size, WIRE_MAX_FRAME);
-    return flow ? sendq_reserve(&flow->sendq, &ips->blocks, *size) : NULL;
+    return flow ? sendq_reserve(&flow->sendq, &ips->blocks, *size) : nullptr;
 }
 
 FLATTEN void ips_commit(struct ptl_link *link, size_t size)
@@ -104,7 +104,7 @@ size_t ips_lend(struct ptl_link *link, const void *head, size_t head_size, const
 {
     struct ips *ips = ips_of(link->ptl);
     struct flow *flow = flow_with_room(ips, conn_of(link));
-    void *room = flow ? sendq_reserve(&flow->sendq, &ips->blocks, head_size) : NULL;
+    void *room = flow ? sendq_reserve(&flow->sendq, &ips->blocks, head_size) : nullptr;
     if (!room)
         return 0;
     memcpy(room, head, head_size);

@@ -3,7 +3,6 @@
 #define PTL_IPS_TIMERS_H
 
 #include "base/clock.h"
-#include <stdbool.h>
 
 /* Packed, as every idle peer has one. */
 struct __attribute__((packed, aligned(4))) timer {

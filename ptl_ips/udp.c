@@ -20,7 +20,7 @@ enum {
 
 struct path udp_make_path(struct in6_addr address, uint16_t port)
 {
-    struct path path = { 0 };
+    struct path path = {};
     struct udp_path *inside = (struct udp_path *)&path;
     inside->address = address;
     inside->port = port;
@@ -34,7 +34,7 @@ socklen_t udp_name_of(const struct udp *udp, const struct path *path, union udp_
         name->v6 = (struct sockaddr_in6){ AF_INET6, to->port, .sin6_addr = to->address };
         return sizeof name->v6;
     }
-    name->v4 = (struct sockaddr_in){ AF_INET, to->port, { to->address.s6_addr32[3] }, { 0 } };
+    name->v4 = (struct sockaddr_in){ AF_INET, to->port, { to->address.s6_addr32[3] }, {} };
     return sizeof name->v4;
 }
 
@@ -62,7 +62,7 @@ static long send_segmented(int fd, struct msghdr message, size_t packet_size)
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof size)];
-    } control = { .bytes = { 0 } };
+    } control = { .bytes = {} };
     control.header.cmsg_len = CMSG_LEN(sizeof size);
     control.header.cmsg_level = SOL_UDP;
     control.header.cmsg_type = UDP_SEGMENT;
@@ -143,7 +143,7 @@ void udp_prepare_batch(struct udp *udp)
 static long read_datagrams(struct udp *udp)
 {
     if (udp->run >= 2)
-        return syscall(SYS_recvmmsg, udp->socket, udp->batch, UDP_BATCH, 0, NULL);
+        return syscall(SYS_recvmmsg, udp->socket, udp->batch, UDP_BATCH, 0, nullptr);
     socklen_t name_size = sizeof udp->senders[0];
     long size = syscall(SYS_recvfrom, udp->socket, udp->slots, (size_t)UDP_SLOT, 0,
                         &udp->senders[0], &name_size);
@@ -237,5 +237,5 @@ void udp_wait(struct datalink *link, nsec_t until)
     struct timespec timeout = to_timespec(until - earlier(now, until));
     if (!link->backlog)
         syscall(SYS_ppoll, &(struct pollfd){ .fd = udp_of(link)->socket, .events = POLLIN }, 1,
-                &timeout, NULL, 0);
+                &timeout, nullptr, 0);
 }

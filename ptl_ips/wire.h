@@ -5,7 +5,6 @@
 #include "base/compiler.h"
 #include <assert.h>
 #include <endian.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -25,8 +24,8 @@ enum {
 };
 
 /* Counters start just short of wrapping, so that every connection crosses zero. */
-#define WIRE_FIRST_SEQ (UINT64_MAX - 4095)
-#define WIRE_FIRST_MARK (UINT32_MAX - 4095)
+constexpr uint64_t WIRE_FIRST_SEQ = UINT64_MAX - 4095;
+constexpr uint32_t WIRE_FIRST_MARK = UINT32_MAX - 4095;
 
 enum wire_type {
     WIRE_DATA = 1,

@@ -10,7 +10,7 @@
 /* Pages are touched only as entries are used. A full table starts afresh. */
 enum { BUCKETS = 16 * 1024, CAPACITY = 256 * 1024, MEMBERS = 1024, LAYOUT_VERSION = 1 };
 
-#define LOCK_PATIENCE (2 * SEC)
+constexpr nsec_t LOCK_PATIENCE = 2 * SEC;
 
 struct entry {
     struct cache_key key;
@@ -91,7 +91,8 @@ static void clear(struct table *table)
     table->used = 0;
 }
 
-/* If a stopped process holds the lock, goes on with a cache of its own. NULL if even that fails. */
+/* If a stopped process holds the lock, goes on with a cache of its own. nullptr if even that fails.
+ */
 static struct table *lock(struct cache *cache)
 {
     struct table *table = cache->share.memory;
@@ -102,7 +103,7 @@ static struct table *lock(struct cache *cache)
         clear(table);
         pthread_mutex_consistent(&table->lock);
     } else if (error) {
-        return attach(cache, 0) ? lock(cache) : NULL;
+        return attach(cache, 0) ? lock(cache) : nullptr;
     }
     return table;
 }
@@ -117,7 +118,7 @@ static struct entry *find(struct table *table, struct cache_key key)
     for (uint32_t i = table->buckets[key.low % BUCKETS]; i; i = table->entries[i].next)
         if (table->entries[i].key.low == key.low && table->entries[i].key.high == key.high)
             return &table->entries[i];
-    return NULL;
+    return nullptr;
 }
 
 static struct entry *find_or_add(struct table *table, struct cache_key key)

@@ -7,7 +7,7 @@
 #include "subnet/share.h"
 
 /* A handle that makes no progress for this long loses its claims. */
-#define CACHE_LEASE (1 * SEC)
+constexpr nsec_t CACHE_LEASE = 1 * SEC;
 
 struct cache {
     struct share share;

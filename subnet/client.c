@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <string.h>
 
-#define DEFAULT_TIMEOUT (10 * SEC)
+constexpr nsec_t DEFAULT_TIMEOUT = 10 * SEC;
 
 /* More than both windows hold, so that no answer lies unread when timers run; but a flood of
  * requests cannot keep them from running. */
@@ -30,15 +30,15 @@ static skua_subnet_err set_up(skua_subnet *subnet)
         err = cache_open(&subnet->cache, opts, port->guid);
     if (!err && port->fd < 0)
         err = rdmacm_open(port, &subnet->rdmacm);
-    opts->device = opts->cache_group = NULL;
+    opts->device = opts->cache_group = nullptr;
     watch_aim(subnet);
     return err;
 }
 
 skua_subnet_err skua_subnet_open(const skua_subnet_opts *opts, skua_subnet **subnet)
 {
-    *subnet = NULL;
-    skua_subnet_opts whole = { 0 };
+    *subnet = nullptr;
+    skua_subnet_opts whole = {};
     if (!read_options(&whole, sizeof whole, opts, "skua_subnet_opts"))
         return SKUA_SUBNET_ERR_ARGUMENT;
     skua_subnet *made = calloc(1, sizeof *made);
@@ -146,7 +146,7 @@ void skua_subnet_wait(skua_subnet *subnet, uint64_t timeout)
         struct pollfd readable = { .fd = skua_subnet_fd(subnet), .events = POLLIN };
         int milliseconds = (int)earlier((until - now) / MSEC + 1, LONGEST_SLEEP_MS);
         if (poll(&readable, 1, milliseconds) > 0 && !(readable.revents & POLLIN))
-            poll(NULL, 0, milliseconds); /* The device has gone, which is no reason to spin. */
+            poll(nullptr, 0, milliseconds); /* The device has gone, which is no reason to spin. */
     }
     skua_subnet_progress(subnet);
 }
@@ -155,7 +155,7 @@ void skua_subnet_wait(skua_subnet *subnet, uint64_t timeout)
 
 void *operation_new(const struct call *call, size_t size, skua_subnet_err *err)
 {
-    struct operation *operation = NULL;
+    struct operation *operation = nullptr;
     if (call->subnet->closing) {
         *err = handle_closed();
     } else if (!call->done && call->subnet->in_progress) {
@@ -227,7 +227,7 @@ skua_subnet_err transact(skua_subnet *subnet, struct transaction *transaction, u
 {
     skua_subnet_err err;
     struct errand *errand =
-        operation_new(&(struct call){ subnet, response, NULL, NULL }, sizeof *errand, &err);
+        operation_new(&(struct call){ subnet, response, nullptr, nullptr }, sizeof *errand, &err);
     if (!errand)
         return err;
     errand->original = transaction;
@@ -243,8 +243,8 @@ void skua_subnet_cancel(skua_subnet *subnet, void *context)
     list_each (link, &subnet->operations) {
         struct operation *operation = container_of(link, struct operation, link);
         if (operation->call.context == context) {
-            operation->call.result = NULL;
-            operation->call.done = NULL;
+            operation->call.result = nullptr;
+            operation->call.done = nullptr;
         }
     }
 }

@@ -30,7 +30,7 @@ skua_subnet_err transact(skua_subnet *subnet, struct transaction *transaction, u
 /* What every public call that starts an operation is given. */
 struct call {
     skua_subnet *subnet;
-    void *result; /* NULL once cancelled. */
+    void *result; /* nullptr once cancelled. */
     skua_subnet_done done;
     void *context;
 };
@@ -41,7 +41,7 @@ struct operation {
     struct list link;
 };
 
-/* size zeroed bytes that begin with an operation; or NULL, with *err set. */
+/* size zeroed bytes that begin with an operation; or nullptr, with *err set. */
 void *operation_new(const struct call *call, size_t size, skua_subnet_err *err);
 
 /* What a public call returns once its work is queued. Waits, if there is no callback. */

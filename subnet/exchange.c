@@ -10,8 +10,8 @@ enum { ATTEMPT_BITS = 8, ATTEMPT_MASK = (1 << ATTEMPT_BITS) - 1 };
 enum { MAX_REDIRECTS = 4, MAX_TABLE_SIZE = 1024 * MIB };
 
 /* The kernel shows nothing of a table until all of it has come. */
-#define TABLE_PATIENCE (500 * MSEC)
-#define TRANSFER_PATIENCE (3 * SEC)
+constexpr nsec_t TABLE_PATIENCE = 500 * MSEC;
+constexpr nsec_t TRANSFER_PATIENCE = 3 * SEC;
 
 struct lane_rules {
     unsigned min_window, max_window;
@@ -127,7 +127,7 @@ static void attempt(struct exchange *exchange, struct lane *lane, struct transac
     if (!packet.peer.lid) {
         exchange->sa_doubted = true;
         explain("the port is not active: it has no link, or no subnet manager has set it up");
-        finish(lane, transaction, SKUA_SUBNET_ERR_NO_SM, NULL);
+        finish(lane, transaction, SKUA_SUBNET_ERR_NO_SM, nullptr);
         return;
     }
     header->tid = htobe64(transaction->serial | (++transaction->attempts & ATTEMPT_MASK));
@@ -138,9 +138,9 @@ static void attempt(struct exchange *exchange, struct lane *lane, struct transac
     bool passing = error == EAGAIN || error == EINTR || error == ENOMEM || error == ENOBUFS;
     if (error && !passing)
         finish(lane, transaction,
-               fail(SKUA_SUBNET_ERR_SYSTEM, "cannot send a MAD: %s", strerror(error)), NULL);
+               fail(SKUA_SUBNET_ERR_SYSTEM, "cannot send a MAD: %s", strerror(error)), nullptr);
     else if (!error && !answered)
-        finish(lane, transaction, SKUA_SUBNET_OK, NULL);
+        finish(lane, transaction, SKUA_SUBNET_OK, nullptr);
 }
 
 static void send_control(struct exchange *exchange, const struct umad_sa_packet *control,
@@ -159,7 +159,7 @@ static void tend_transfer(struct exchange *exchange, struct transaction *transac
     if (transfer->receiver.role.state == RMPP_FAILED) {
         transaction->setback = SETBACK_CUT;
         transaction->cut_status = transfer->receiver.role.status;
-        transaction->transfer = NULL;
+        transaction->transfer = nullptr;
         transfer_free(transfer);
     }
 }
@@ -199,10 +199,10 @@ static void time_out(struct exchange *exchange, struct lane *lane, struct transa
         list_append(&doomed, link);
         transaction_at(link)->setback = transaction->setback;
     }
-    finish(lane, transaction, explain_timeout(exchange, transaction), NULL);
+    finish(lane, transaction, explain_timeout(exchange, transaction), nullptr);
     list_each (link, &doomed) {
         struct transaction *queued = transaction_at(link);
-        queued->done(queued, explain_timeout(exchange, queued), NULL);
+        queued->done(queued, explain_timeout(exchange, queued), nullptr);
     }
 }
 
@@ -286,7 +286,7 @@ static void abandon_lane(struct lane *lane)
     while (!list_empty(&lane->queued))
         launch(lane);
     list_each (link, &lane->flying)
-        finish(lane, transaction_at(link), handle_closed(), NULL);
+        finish(lane, transaction_at(link), handle_closed(), nullptr);
 }
 
 void exchange_abandon(struct exchange *exchange)
@@ -316,7 +316,7 @@ static struct transaction *find(struct lane *lane, const union mad *response)
     list_each (link, &lane->flying)
         if (answers(response, transaction_at(link)))
             return transaction_at(link);
-    return NULL;
+    return nullptr;
 }
 
 static skua_subnet_err redirect(struct exchange *exchange, struct transaction *transaction,
@@ -371,13 +371,13 @@ static void conclude(struct exchange *exchange, struct lane *lane, struct transa
     } else if (head->header.tid == transaction->request.header.tid) {
         skua_subnet_err err = redirect(exchange, transaction, head->sa.data);
         if (err) {
-            finish(lane, transaction, err, NULL);
+            finish(lane, transaction, err, nullptr);
             return;
         }
         transaction->due = earlier(now, transaction->deadline);
     }
     transfer_free(transaction->transfer);
-    transaction->transfer = NULL;
+    transaction->transfer = nullptr;
 }
 
 /* False if the transaction has no use for the segment. */

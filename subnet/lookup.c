@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#define RECORD_LIFE (300 * SEC)
-#define ABSENCE_LIFE (1 * SEC)
+constexpr nsec_t RECORD_LIFE = 300 * SEC;
+constexpr nsec_t ABSENCE_LIFE = 1 * SEC;
 
 void lookups_init(struct lookups *lookups)
 {
@@ -193,6 +193,6 @@ void lookups_abandon(struct lookups *lookups)
             (list_empty(&lookups->fresh) ? &lookups->waiting : &lookups->fresh)->next;
         struct lookup *lookup = container_of(link, struct lookup, link);
         list_remove(link);
-        lookup->done(lookup, handle_closed(), NULL);
+        lookup->done(lookup, handle_closed(), nullptr);
     }
 }

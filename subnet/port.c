@@ -136,15 +136,15 @@ static skua_subnet_err open_umad(struct port *port)
     if (!reserve(&port->in, MAD_SIZE))
         return out_of_memory();
     port->agents[AGENT_QUERIES] =
-        umad_register(fd, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, NULL);
+        umad_register(fd, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, nullptr);
     if (port->agents[AGENT_QUERIES] < 0)
         return fail(SKUA_SUBNET_ERR_SYSTEM, "cannot register for SA queries on %s: %m",
                     port->device);
     /* These two fail on a virtual function, which can still ask the SA. */
     port->agents[AGENT_BY_LID] =
-        umad_register(fd, UMAD_CLASS_SUBN_LID_ROUTED, SMP_CLASS_VERSION, 0, NULL);
+        umad_register(fd, UMAD_CLASS_SUBN_LID_ROUTED, SMP_CLASS_VERSION, 0, nullptr);
     port->agents[AGENT_DIRECTED] =
-        umad_register(fd, UMAD_CLASS_SUBN_DIRECTED_ROUTE, SMP_CLASS_VERSION, 0, NULL);
+        umad_register(fd, UMAD_CLASS_SUBN_DIRECTED_ROUTE, SMP_CLASS_VERSION, 0, nullptr);
     return SKUA_SUBNET_OK;
 }
 

@@ -30,7 +30,7 @@ struct port {
     } in, out;
 };
 
-/* device may be NULL and number 0. port_close is safe afterwards, even on failure. */
+/* device may be nullptr and number 0. port_close is safe afterwards, even on failure. */
 skua_subnet_err port_open(struct port *port, const char *device, unsigned number);
 void port_close(struct port *port);
 

@@ -39,7 +39,7 @@ skua_subnet_err skua_subnet_get(skua_subnet *subnet, const skua_subnet_query *qu
 {
     struct call call = { subnet, record, done, context };
     skua_subnet_err err = check_query(subnet, query);
-    struct get *get = err ? NULL : operation_new(&call, sizeof *get, &err);
+    struct get *get = err ? nullptr : operation_new(&call, sizeof *get, &err);
     if (!get)
         return err;
     sa_prepare(&get->transaction, UMAD_METHOD_GET, query, subnet->opts.timeout);
@@ -68,7 +68,7 @@ static struct piece *piece_new(struct gathering *gathering)
     struct piece *piece = malloc(sizeof *piece);
     if (!piece) {
         outcome_keep(&gathering->outcome, out_of_memory());
-        return NULL;
+        return nullptr;
     }
     piece->gathering = gathering;
     gathering->outstanding++;
@@ -220,7 +220,7 @@ skua_subnet_err skua_subnet_get_table(skua_subnet *subnet, const skua_subnet_que
     struct call call = { subnet, table, done, context };
     *table = (skua_subnet_table){ .count = 0 };
     skua_subnet_err err = check_query(subnet, query);
-    struct gathering *gathering = err ? NULL : operation_new(&call, sizeof *gathering, &err);
+    struct gathering *gathering = err ? nullptr : operation_new(&call, sizeof *gathering, &err);
     if (!gathering)
         return err;
     gathering->query = *query;

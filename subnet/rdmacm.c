@@ -18,21 +18,21 @@ struct rdmacm {
     unsigned count, seed;
     nsec_t heard_at;
 
-    __typeof__(rdma_create_event_channel) *create_event_channel;
-    __typeof__(rdma_destroy_event_channel) *destroy_event_channel;
-    __typeof__(rdma_create_id) *create_id;
-    __typeof__(rdma_destroy_id) *destroy_id;
-    __typeof__(rdma_resolve_addr) *resolve_addr;
-    __typeof__(rdma_resolve_route) *resolve_route;
-    __typeof__(rdma_get_cm_event) *get_cm_event;
-    __typeof__(rdma_ack_cm_event) *ack_cm_event;
+    typeof(rdma_create_event_channel) *create_event_channel;
+    typeof(rdma_destroy_event_channel) *destroy_event_channel;
+    typeof(rdma_create_id) *create_id;
+    typeof(rdma_destroy_id) *destroy_id;
+    typeof(rdma_resolve_addr) *resolve_addr;
+    typeof(rdma_resolve_route) *resolve_route;
+    typeof(rdma_get_cm_event) *get_cm_event;
+    typeof(rdma_ack_cm_event) *ack_cm_event;
 };
 
 static skua_subnet_err load(struct rdmacm *cm)
 {
     /* Never unloaded: it keeps devices open for the whole process. */
     void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_NODELETE);
-#define FIND(name) (cm->name = (__typeof__(cm->name))dlsym(library, "rdma_" #name))
+#define FIND(name) (cm->name = (typeof(cm->name))dlsym(library, "rdma_" #name))
     if (!library || !FIND(create_event_channel) || !FIND(destroy_event_channel) ||
         !FIND(create_id) || !FIND(destroy_id) || !FIND(resolve_addr) || !FIND(resolve_route) ||
         !FIND(get_cm_event) || !FIND(ack_cm_event))
@@ -100,7 +100,7 @@ static void drop_id(const struct rdmacm *cm, struct rdmacm_request *request)
 {
     if (request->id)
         cm->destroy_id(request->id);
-    request->id = NULL;
+    request->id = nullptr;
 }
 
 static void finish(struct rdmacm *cm, struct rdmacm_request *request, skua_subnet_err err)

@@ -33,7 +33,7 @@ struct rdmacm_request {
 /* Fails only for want of memory; rdmacm_check tells whether the result is of use. */
 skua_subnet_err rdmacm_open(const struct port *port, struct rdmacm **rdmacm);
 
-/* These three take NULL too. */
+/* These three take nullptr too. */
 skua_subnet_err rdmacm_check(const struct rdmacm *rdmacm);
 void rdmacm_abandon(struct rdmacm *rdmacm);
 void rdmacm_close(struct rdmacm *rdmacm);

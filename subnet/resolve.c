@@ -23,7 +23,7 @@ static void give_up(struct resolution *self, skua_subnet_err err)
         explain("GUID 0x%016" PRIx64 ": %s", self->guid, explanation());
     else
         explain("LID %u: %s", self->lid, explanation());
-    operation_finish(&self->operation, err, NULL, 0);
+    operation_finish(&self->operation, err, nullptr, 0);
 }
 
 /* ---- Paths ---- */
@@ -118,7 +118,7 @@ skua_subnet_err skua_subnet_resolve_path(skua_subnet *subnet, const skua_subnet_
 {
     struct call call = { subnet, path, done, context };
     skua_subnet_err err = check_wish(subnet, query);
-    struct resolution *self = err ? NULL : operation_new(&call, sizeof *self, &err);
+    struct resolution *self = err ? nullptr : operation_new(&call, sizeof *self, &err);
     if (!self)
         return err;
     self->guid = query->dgid.guid;
@@ -214,7 +214,7 @@ static void ask_for_node(struct resolution *self)
 static skua_subnet_err identify(const struct call *call, uint16_t lid, uint64_t guid)
 {
     skua_subnet_err err = port_require(&call->subnet->port, AGENT_QUERIES);
-    struct resolution *self = err ? NULL : operation_new(call, sizeof *self, &err);
+    struct resolution *self = err ? nullptr : operation_new(call, sizeof *self, &err);
     if (!self)
         return err;
     self->lid = lid;

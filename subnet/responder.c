@@ -66,7 +66,7 @@ static struct table_transfer *find(struct responder *responder, __be64 tid, __be
     list_each (link, &responder->transfers)
         if (transfer_at(link)->tid == tid && transfer_at(link)->to.lid == lid)
             return transfer_at(link);
-    return NULL;
+    return nullptr;
 }
 
 static void answer(struct responder *responder, const struct umad_sa_packet *request,
@@ -84,7 +84,7 @@ static void answer(struct responder *responder, const struct umad_sa_packet *req
         store_answer(responder->fabric, request, be16toh(to.lid), &size);
     if (!response)
         return;
-    struct table_transfer *transfer = NULL;
+    struct table_transfer *transfer = nullptr;
     if (!responder->user_rmpp || !(response->rmpp_hdr.rmpp_rtime_flags & RMPP_ACTIVE))
         reply(responder, response, size, to);
     else

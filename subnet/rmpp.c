@@ -11,7 +11,7 @@ enum {
     MAX_RETRIES = 20,
 };
 
-#define RESEND_AFTER (200 * MSEC)
+constexpr nsec_t RESEND_AFTER = 200 * MSEC;
 
 const char *rmpp_status_text(uint8_t status)
 {

@@ -4,7 +4,7 @@
 #include "subnet/sa.h"
 #include <string.h>
 
-#define PROBE_TIMEOUT (1 * SEC)
+constexpr nsec_t PROBE_TIMEOUT = 1 * SEC;
 
 /* A manager that is on standby or still sweeping answers no query, but its port shows it. */
 static skua_subnet_err check_no_manager(const skua_subnet_fabric *fabric)

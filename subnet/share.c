@@ -74,7 +74,7 @@ static int borrow(pid_t holder, const char *label, int except)
     int fd = -1;
     for (struct dirent *entry; fd < 0 && (entry = readdir(fds));)
         if (is_labelled(dirfd(fds), entry->d_name, label) &&
-            (holder != getpid() || strtol(entry->d_name, NULL, 10) != except))
+            (holder != getpid() || strtol(entry->d_name, nullptr, 10) != except))
             fd = open_ours(dirfd(fds), entry->d_name, label);
     closedir(fds);
     return fd;
@@ -83,7 +83,7 @@ static int borrow(pid_t holder, const char *label, int except)
 /* Takes over fd, in place of any memory that the share had. */
 static bool map(struct share *share, int fd)
 {
-    void *memory = fd < 0 ? NULL : memfd_map(fd, share->size);
+    void *memory = fd < 0 ? nullptr : memfd_map(fd, share->size);
     if (!memory) {
         close_fd(&fd);
         return false;
@@ -142,13 +142,13 @@ void share_close(struct share *share)
     close_fd(&share->signpost);
     close_fd(&share->fd);
     munmap(share->memory, share->size);
-    share->memory = NULL;
+    share->memory = nullptr;
 }
 
 void share_tidy(const struct share *share)
 {
     for (int i = 0; i < SOMAXCONN && share->signpost >= 0; i++) {
-        int fd = accept4(share->signpost, NULL, NULL, SOCK_CLOEXEC);
+        int fd = accept4(share->signpost, nullptr, nullptr, SOCK_CLOEXEC);
         if (fd < 0)
             return;
         close_fd(&fd);

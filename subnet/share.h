@@ -6,7 +6,6 @@
 #ifndef SUBNET_SHARE_H
 #define SUBNET_SHARE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A node's agent is firmware that answers in microseconds or never. */
-#define SMP_TIMEOUT (2 * SEC)
+constexpr nsec_t SMP_TIMEOUT = 2 * SEC;
 
 void smp_prepare(struct transaction *transaction, const skua_subnet *subnet,
                  const skua_subnet_smp *smp)
@@ -54,7 +54,8 @@ static void smp_done(struct transaction *transaction, skua_subnet_err err,
     struct smp_operation *self = container_of(transaction, struct smp_operation, transaction);
     if (err)
         smp_blame(transaction);
-    operation_finish(&self->operation, err, err ? NULL : smp_data(response), SKUA_SUBNET_SMP_SIZE);
+    operation_finish(&self->operation, err, err ? nullptr : smp_data(response),
+                     SKUA_SUBNET_SMP_SIZE);
 }
 
 static skua_subnet_err smp_start(const struct call *call, const skua_subnet_smp *smp,
@@ -67,7 +68,7 @@ static skua_subnet_err smp_start(const struct call *call, const skua_subnet_smp 
                     "a directed route has 0 in slot 0 and at most %d hops", SKUA_SUBNET_MAX_HOPS);
     skua_subnet *subnet = call->subnet;
     skua_subnet_err err = port_require(&subnet->port, smp->lid ? AGENT_BY_LID : AGENT_DIRECTED);
-    struct smp_operation *self = err ? NULL : operation_new(call, sizeof *self, &err);
+    struct smp_operation *self = err ? nullptr : operation_new(call, sizeof *self, &err);
     if (!self)
         return err;
 

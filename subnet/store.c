@@ -121,7 +121,7 @@ static const enum MAD_FIELDS port_fields[] = {
     [57] = IB_PORT_LINK_SPEED_EXT_ENABLED_F,
 };
 
-#define EXTENDED_SPEED_BITS (BIT(54) | BIT(55) | BIT(57))
+constexpr uint64_t EXTENDED_SPEED_BITS = BIT(54) | BIT(55) | BIT(57);
 
 static uint64_t value_of(const uint8_t *attribute, enum MAD_FIELDS field)
 {
@@ -280,7 +280,7 @@ static const skua_subnet_port *port_at(const skua_subnet_fabric *fabric, uint16_
             if (node->ports[number].known && has_lid(&node->ports[number], lid))
                 return &node->ports[number];
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Returns the status. */
@@ -299,7 +299,7 @@ static uint16_t run(struct search *search, const skua_subnet_fabric *fabric)
         attribute == UMAD_SA_ATTR_NODE_REC        ? search_node
         : attribute == UMAD_SA_ATTR_PORT_INFO_REC ? search_port
         : attribute == UMAD_SA_ATTR_GUID_INFO_REC ? search_guids
-                                                  : NULL;
+                                                  : nullptr;
     if (!visit || !(get || header->method == UMAD_SA_METHOD_GET_TABLE))
         return UMAD_STATUS_ATTR_NOT_SUPPORTED;
     if (!search->requester)
@@ -327,16 +327,17 @@ void *store_answer(const skua_subnet_fabric *fabric, const struct umad_sa_packet
                    uint16_t lid, size_t *size)
 {
     char *bytes;
-    struct search search = { request, be64toh(request->comp_mask), port_at(fabric, lid), NULL, 0 };
+    struct search search = { request, be64toh(request->comp_mask), port_at(fabric, lid), nullptr,
+                             0 };
     if (!method_response(request->mad_hdr.method) || !(search.found = open_memstream(&bytes, size)))
-        return NULL;
+        return nullptr;
     struct umad_sa_packet head = { .comp_mask = 0 };
     fwrite(&head, 1, SA_HEADER_SIZE, search.found);
     uint16_t status = run(&search, fabric);
     fwrite(&head, 1, MAD_SIZE, search.found); /* So that a lone MAD can be full. */
     if (ferror(search.found) | fclose(search.found)) {
         free(bytes);
-        return NULL;
+        return nullptr;
     }
 
     store_bare_response(request, status, &head);

@@ -4,8 +4,8 @@
 
 #include "subnet/mad.h"
 
-/* The whole response to a request from a LID, for the caller to free. NULL if none is due, or for
- * want of memory. */
+/* The whole response to a request from a LID, for the caller to free. nullptr if none is due, or
+ * for want of memory. */
 void *store_answer(const skua_subnet_fabric *fabric, const struct umad_sa_packet *request,
                    uint16_t lid, size_t *size);
 

@@ -22,7 +22,7 @@ struct probe {
     struct transaction transaction;
     struct sweep *sweep;
     skua_subnet_smp smp;
-    /* What it is about. For NodeInfo, the port that it leaves by, or NULL at the start. */
+    /* What it is about. For NodeInfo, the port that it leaves by, or nullptr at the start. */
     skua_subnet_port *port;
 };
 
@@ -78,19 +78,19 @@ static skua_subnet_node *add_node(struct sweep *sweep, const skua_subnet_node *m
         skua_subnet_node **nodes =
             reallocarray(fabric->nodes, capacity, sizeof(skua_subnet_node *));
         if (!nodes)
-            return NULL;
+            return nullptr;
         fabric->nodes = nodes;
         sweep->capacity = capacity;
     }
     skua_subnet_node *node = malloc(sizeof *node + (model->last_port + 1U) * sizeof *node->ports);
     if (!node)
-        return NULL;
+        return nullptr;
     *node = *model;
     node->ports = (skua_subnet_port *)(node + 1);
     for (unsigned i = 0; i <= node->last_port; i++)
         node->ports[i] = (skua_subnet_port){ .node = node, .number = (uint8_t)i };
     fabric->nodes[fabric->node_count++] = node;
-    return tsearch(node, &sweep->by_guid, by_guid) ? node : NULL;
+    return tsearch(node, &sweep->by_guid, by_guid) ? node : nullptr;
 }
 
 static skua_subnet_node *meet_node(const struct probe *probe, const uint8_t *info)
@@ -108,7 +108,7 @@ static skua_subnet_node *meet_node(const struct probe *probe, const uint8_t *inf
     memcpy(model.info, info, sizeof model.info);
     skua_subnet_node *node = add_node(probe->sweep, &model);
     if (!node)
-        return NULL;
+        return nullptr;
     follow_up(probe, node->ports, UMAD_SM_ATTR_NODE_DESC, 0);
     for (unsigned i = 0; node->is_switch && i <= node->last_port; i++) {
         node->ports[i].guid = field64(info, IB_NODE_PORT_GUID_F);
@@ -301,15 +301,15 @@ skua_subnet_err skua_subnet_discover(skua_subnet *subnet, bool with_tables,
                                      void *context)
 {
     struct call call = { subnet, fabric, done, context };
-    *fabric = NULL;
+    *fabric = nullptr;
     skua_subnet_err err = port_require(&subnet->port, AGENT_DIRECTED);
-    struct sweep *sweep = err ? NULL : operation_new(&call, sizeof *sweep, &err);
+    struct sweep *sweep = err ? nullptr : operation_new(&call, sizeof *sweep, &err);
     if (!sweep)
         return err;
     sweep->with_tables = with_tables;
     sweep->fabric = calloc(1, sizeof *sweep->fabric);
     if (sweep->fabric)
-        send_probe(sweep, NULL, &(skua_subnet_route){ .hops = 0 }, UMAD_SM_ATTR_NODE_INFO, 0);
+        send_probe(sweep, nullptr, &(skua_subnet_route){ .hops = 0 }, UMAD_SM_ATTR_NODE_INFO, 0);
     if (sweep->outstanding)
         return operation_await(&sweep->operation);
     free(sweep->fabric);

@@ -17,7 +17,7 @@ void watch_aim(skua_subnet *subnet)
     };
 }
 
-/* port_info is the port's own word, or NULL to go by sysfs. */
+/* port_info is the port's own word, or nullptr to go by sysfs. */
 static void learn_vantage(skua_subnet *subnet, const uint8_t *port_info)
 {
     if (port_info)
@@ -69,7 +69,7 @@ static void got_port_info(struct transaction *transaction, skua_subnet_err err,
     skua_subnet *subnet = container_of(transaction, skua_subnet, watch.port_info);
     if (subnet->closing)
         return;
-    learn_vantage(subnet, err ? NULL : smp_data(response));
+    learn_vantage(subnet, err ? nullptr : smp_data(response));
     check_sm(subnet);
 }
 
@@ -88,7 +88,7 @@ static void start_check(skua_subnet *subnet)
     struct watch *watch = &subnet->watch;
     watch->checking = true;
     if (subnet->port.agents[AGENT_DIRECTED] < 0) {
-        learn_vantage(subnet, NULL);
+        learn_vantage(subnet, nullptr);
         check_sm(subnet);
         return;
     }
@@ -133,7 +133,7 @@ skua_subnet_err skua_subnet_check_sm(skua_subnet *subnet)
     skua_subnet_err err = read_port_info(subnet, 0, &response);
     if (err == SKUA_SUBNET_ERR_CONTEXT || err == SKUA_SUBNET_ERR_CLOSED)
         return err;
-    learn_vantage(subnet, err ? NULL : response.smp.data);
+    learn_vantage(subnet, err ? nullptr : response.smp.data);
     err = port_check_active(&subnet->port);
     uint16_t lid = be16toh(subnet->exchange.sa.lid);
     if (!err && !read_port_info(subnet, lid, &response) &&

@@ -5,8 +5,8 @@
 
 #include "subnet/lookup.h"
 
-#define WATCH_PERIOD (1 * SEC)
-#define WATCH_TIMEOUT (400 * MSEC)
+constexpr nsec_t WATCH_PERIOD = 1 * SEC;
+constexpr nsec_t WATCH_TIMEOUT = 400 * MSEC;
 
 struct watch {
     bool checking;

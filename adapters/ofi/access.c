@@ -11,7 +11,7 @@ void ofi_on_notice(skua_token *token, const uint64_t *args, unsigned nargs,
     if (nargs != NOTICE_ARGS || !ep->rx.cq)
         return;
     uint64_t kind = (args[NOTICE_KIND] & ONE_SIDED_CAPS) | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
-    struct op *op = op_new(ep, kind, NULL, true);
+    struct op *op = op_new(ep, kind, nullptr, true);
     if (!op) {
         ep->rx.cq->overrun = true;
         return;
@@ -19,7 +19,7 @@ void ofi_on_notice(skua_token *token, const uint64_t *args, unsigned nargs,
     op->entry.len = args[NOTICE_LENGTH];
     op->entry.data = args[NOTICE_DATA];
     op->source = skua_epaddr_epid(skua_token_source(token));
-    op_finish(op, ep->rx.cq, NULL);
+    op_finish(op, ep->rx.cq, nullptr);
 }
 
 /* The bytes are in place, so the target may now have their completion data. */
@@ -29,8 +29,8 @@ static skua_err send_notice(struct op *op)
                                          [NOTICE_LENGTH] = op->entry.len,
                                          [NOTICE_DATA] = op->entry.data };
     op->entry.flags &= ~FI_REMOTE_CQ_DATA;
-    return skua_am_request(
-        op->to, &(skua_am){ NOTICE_HANDLER, SKUA_AM_NO_REPLY, args, NOTICE_ARGS, .payload = NULL });
+    return skua_am_request(op->to, &(skua_am){ NOTICE_HANDLER, SKUA_AM_NO_REPLY, args, NOTICE_ARGS,
+                                               .payload = nullptr });
 }
 
 /* ---- The engine takes flat bytes. An op's copy has those that come in, then those that go ---- */
@@ -45,10 +45,10 @@ static bool flatten(struct op *op, const struct access *access, void **out, void
 {
     size_t in_size = access->in.count > 1 ? access->length : 0;
     size_t out_size = must_copy_out(access) ? access->length : 0;
-    *out = access->out.count ? access->out.iov->iov_base : NULL;
-    *in = access->in.count ? access->in.iov->iov_base : NULL;
+    *out = access->out.count ? access->out.iov->iov_base : nullptr;
+    *in = access->in.count ? access->in.iov->iov_base : nullptr;
     op->pieces.count = 0;
-    op->copy = NULL;
+    op->copy = nullptr;
     if (likely(!in_size && !out_size))
         return true;
     op->copy = malloc(in_size + out_size);
@@ -108,7 +108,7 @@ static int access_peer(struct endpoint *ep, const struct access *access)
 {
     if (ep->one_sided >= ep->depth)
         domain_poll(ep->domain);
-    skua_epaddr *peer = NULL;
+    skua_epaddr *peer = nullptr;
     uint64_t notice = access->flags & FI_REMOTE_CQ_DATA;
     int ret = transmit_prepare(ep, access->kind, access->addr, access->flags, &peer);
     if (!ret && notice)

@@ -53,7 +53,7 @@ int ofi_query_atomic(UNUSED struct fid_domain *domain, enum fi_datatype datatype
 {
     if (flags != BASE_ATOMIC && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC)
         return flags & FI_TAGGED ? -FI_EOPNOTSUPP : -FI_EBADFLAGS;
-    int ret = limit_of(flags, datatype, op, attr ? &attr->count : NULL);
+    int ret = limit_of(flags, datatype, op, attr ? &attr->count : nullptr);
     if (!ret && attr)
         attr->size = types[datatype].size;
     return ret;
@@ -115,7 +115,7 @@ static ssize_t perform(struct fid_ep *ep, struct call call)
     if (ret)
         return ret;
     size_t size = types[call.type].size;
-    struct pieces out = { 0 }, compare = { 0 }, in = { 0 };
+    struct pieces out = {}, compare = {}, in = {};
     ssize_t length = call.op == FI_ATOMIC_READ ? to_pieces(call.result, size, &in)
                                                : to_pieces(call.operand, size, &out);
     if (length < 0 || (call.family != BASE_ATOMIC && to_pieces(call.result, size, &in) < length) ||
@@ -189,7 +189,7 @@ static ssize_t base_msg(struct fid_ep *ep, const struct fi_msg_atomic *msg, uint
 static ssize_t inject(struct fid_ep *ep, const void *operand, size_t count, fi_addr_t addr,
                       uint64_t offset, uint64_t key, enum fi_datatype type, enum fi_op op)
 {
-    return perform(ep, CALL(FI_INJECT, NULL, .operand = AT(operand)));
+    return perform(ep, CALL(FI_INJECT, nullptr, .operand = AT(operand)));
 }
 
 static ssize_t fetch(struct fid_ep *ep, const void *operand, size_t count, UNUSED void *desc,

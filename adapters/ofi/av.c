@@ -15,7 +15,7 @@ static struct av *av_of(struct fid_av *fid)
 
 const struct av_entry *ofi_av_entry(const struct av *av, fi_addr_t index)
 {
-    return index < av->capacity ? av->entries[index] : NULL;
+    return index < av->capacity ? av->entries[index] : nullptr;
 }
 
 fi_addr_t ofi_av_find(const struct av *av, uint64_t epid)
@@ -47,7 +47,7 @@ static int insert_one(struct av *av, const skua_addr *addr, fi_addr_t *index)
     uint64_t epid = skua_addr_epid(addr);
     if (!epid)
         return FI_EINVAL;
-    struct av_entry *entry = make_room(av) ? malloc(sizeof *entry) : NULL;
+    struct av_entry *entry = make_room(av) ? malloc(sizeof *entry) : nullptr;
     if (entry)
         *entry = (struct av_entry){ epid, av->first_free, *addr };
     if (!entry || !tsearch(entry, &av->by_epid, by_key64)) {
@@ -94,7 +94,7 @@ static void remove_one(struct av *av, fi_addr_t index)
     if (ofi_av_find(av, entry->epid) == index)
         tdelete(entry, &av->by_epid, by_key64);
     free(entry);
-    av->entries[index] = NULL;
+    av->entries[index] = nullptr;
     av->first_free = min_size(av->first_free, index);
 }
 

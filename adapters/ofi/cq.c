@@ -13,7 +13,7 @@ static struct cq *cq_of(struct fid_cq *fid)
 
 INLINE struct op *first_entry(const struct cq *cq)
 {
-    return list_empty(&cq->entries) ? NULL : container_of(cq->entries.next, struct op, link);
+    return list_empty(&cq->entries) ? nullptr : container_of(cq->entries.next, struct op, link);
 }
 
 INLINE void drop_entry(struct cq *cq, struct op *op)
@@ -78,7 +78,7 @@ INLINE ssize_t poll_and_take(struct cq *cq, void *out, size_t count, fi_addr_t *
 
 static FLATTEN ssize_t cq_read(struct fid_cq *fid, void *out, size_t count)
 {
-    return poll_and_take(cq_of(fid), out, count, NULL);
+    return poll_and_take(cq_of(fid), out, count, nullptr);
 }
 
 static ssize_t cq_readfrom(struct fid_cq *fid, void *out, size_t count, fi_addr_t *sources)
@@ -101,7 +101,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *out, UNUSE
         /* Before libfabric 1.5 the entry had no room for a size, and no buffer of the caller's. */
         bool sized = domain->fabric->fid.api_version >= FI_VERSION(1, 5);
         if (!sized || !out->err_data_size)
-            out->err_data = NULL;
+            out->err_data = nullptr;
         if (sized)
             out->err_data_size = 0;
         drop_entry(cq, op);
@@ -143,7 +143,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *out, size_t count, fi_addr
 static ssize_t cq_sread(struct fid_cq *fid, void *out, size_t count, const void *threshold,
                         int timeout)
 {
-    return cq_sreadfrom(fid, out, count, NULL, threshold, timeout);
+    return cq_sreadfrom(fid, out, count, nullptr, threshold, timeout);
 }
 
 static int cq_signal(struct fid_cq *fid)

@@ -85,7 +85,7 @@ bool ofi_is_our_domain(const struct fid_domain *domain)
 int ofi_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **opened,
                     void *context)
 {
-    const struct fi_domain_attr *attr = info ? info->domain_attr : NULL;
+    const struct fi_domain_attr *attr = info ? info->domain_attr : nullptr;
     if (!attr || (attr->name && strcmp(attr->name, PROVIDER_NAME) != 0))
         return -FI_EINVAL;
     struct domain *domain = malloc(sizeof *domain);

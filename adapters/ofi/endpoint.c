@@ -180,7 +180,7 @@ static int endpoint_setopt(fid_t fid, int level, int name, const void *value, si
 static int endpoint_getname(fid_t fid, void *name, size_t *size)
 {
     struct endpoint *ep = endpoint_of_fid(fid);
-    skua_addr addr = { { 0 } };
+    skua_addr addr = { {} };
     domain_enter(ep->domain);
     if (ep->skua)
         skua_ep_address(ep->skua, &addr);
@@ -226,7 +226,7 @@ static void unbind_side(struct endpoint *ep, struct side *side)
             op->source = 0;
     }
     side->cq->reporter.users--;
-    side->cq = NULL;
+    side->cq = nullptr;
 }
 
 /* With no queue or counter left, whatever ends from here on ends silently. */
@@ -237,7 +237,7 @@ static void unbind_all(struct endpoint *ep)
     for (size_t i = 0; i < COUNTED_KINDS; i++) {
         if (ep->cntrs[i])
             ep->cntrs[i]->reporter.users--;
-        ep->cntrs[i] = NULL;
+        ep->cntrs[i] = nullptr;
     }
     if (ep->av)
         ep->av->users--;

@@ -31,7 +31,7 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *bytes, si
                         UNUSED uint64_t flags)
 {
     struct eq *eq = eq_of(&fid->fid);
-    struct event *event = size <= MAX_MESSAGE ? malloc(sizeof *event + size) : NULL;
+    struct event *event = size <= MAX_MESSAGE ? malloc(sizeof *event + size) : nullptr;
     if (!event)
         return -FI_ENOMEM;
     *event = (struct event){ .type = type, .size = size };
@@ -58,7 +58,7 @@ static ssize_t take_event(struct eq *eq, uint32_t *type, void *out, size_t size,
     if (!(flags & FI_PEEK)) {
         list_remove(&event->link);
         free(event);
-        eventfd_read(eq->fd, &(eventfd_t){ 0 });
+        eventfd_read(eq->fd, &(eventfd_t){});
     }
     return (ssize_t)size;
 }
@@ -78,7 +78,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *out, size_t si
         if (ret != -FI_EAGAIN || now >= deadline)
             break;
         struct timespec left = to_timespec(deadline - now);
-        ppoll(&(struct pollfd){ .fd = eq->fd, .events = POLLIN }, 1, &left, NULL);
+        ppoll(&(struct pollfd){ .fd = eq->fd, .events = POLLIN }, 1, &left, nullptr);
     }
     cancel_restore(cancel);
     return ret;

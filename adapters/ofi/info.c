@@ -3,20 +3,19 @@
 
 #include <stdlib.h>
 
-#define REACH_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM)
-#define TX_CAPS (MESSAGE_CAPS | ONE_SIDED_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE)
-#define RX_CAPS                                                                                 \
-    (MESSAGE_CAPS | ONE_SIDED_CAPS | TARGET_CAPS | FI_RECV | FI_DIRECTED_RECV | FI_MULTI_RECV | \
-     FI_SOURCE | FI_RMA_EVENT)
-#define ALL_CAPS (TX_CAPS | RX_CAPS | REACH_CAPS)
-#define ORDERS                                                                        \
-    (FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | \
-     FI_ORDER_ATOMIC_WAW)
+constexpr uint64_t REACH_CAPS = FI_LOCAL_COMM | FI_REMOTE_COMM;
+constexpr uint64_t TX_CAPS =
+    MESSAGE_CAPS | ONE_SIDED_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE;
+constexpr uint64_t RX_CAPS = MESSAGE_CAPS | ONE_SIDED_CAPS | TARGET_CAPS | FI_RECV |
+                             FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_RMA_EVENT;
+constexpr uint64_t ALL_CAPS = TX_CAPS | RX_CAPS | REACH_CAPS;
+constexpr uint64_t ORDERS = FI_ORDER_SAS | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW |
+                            FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW;
 
 /* The top bit marks a protocol as a provider's own. */
-#define PROTOCOL (UINT32_C(1) << 31 | 0x534b)
+constexpr uint32_t PROTOCOL = UINT32_C(1) << 31 | 0x534b;
 /* 64 fields of one bit: any mask will do. */
-#define ANY_TAG_FORMAT UINT64_C(0xaaaaaaaaaaaaaaaa)
+constexpr uint64_t ANY_TAG_FORMAT = 0xaaaaaaaaaaaaaaaa;
 
 enum {
     PROTOCOL_VERSION = 1,
@@ -93,7 +92,7 @@ static bool asks_for_groups(uint32_t version, const struct fi_domain_attr *domai
         uint32_t max_group_id;
     };
     size_t at = round_up(offsetof(struct fi_domain_attr, tclass) + sizeof domain->tclass,
-                         _Alignof(struct additions));
+                         alignof(struct additions));
     return version >= FI_VERSION(2, 0) &&
            ((const struct additions *)((const char *)domain + at))->max_group_id;
 }
@@ -229,7 +228,7 @@ static bool copy_address(void **copy, size_t *size, const skua_addr *addr)
 /* Returns false if out of memory. */
 static bool describe(struct fi_info *info, const struct fi_info *hints, uint32_t version)
 {
-#define HINT(attr) (hints->attr ? hints->attr : &(struct fi_##attr){ 0 })
+#define HINT(attr) (hints->attr ? hints->attr : &(struct fi_##attr){})
     info->caps = choose_caps(hints);
     describe_tx(info->tx_attr, HINT(tx_attr), info->caps);
     describe_rx(info->rx_attr, HINT(rx_attr), info->caps);
@@ -259,6 +258,6 @@ int ofi_getinfo(uint32_t version, const char *node, const char *service, uint64_
     if (*info && describe(*info, hints, version))
         return 0;
     fi_freeinfo(*info);
-    *info = NULL;
+    *info = nullptr;
     return -FI_ENOMEM;
 }

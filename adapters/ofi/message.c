@@ -2,9 +2,9 @@
  * MPI libraries use are flattened, so that nothing is left of it. */
 #include "adapters/ofi/message.h"
 
-#define SEND_FLAGS (TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE)
+constexpr uint64_t SEND_FLAGS = TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_FENCE | FI_MORE;
 /* On a receive, the completion levels all hold by the time that it is reported. */
-#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE | FI_REMOTE_CQ_DATA | COMPLETION_LEVELS)
+constexpr uint64_t RECEIVE_FLAGS = FI_COMPLETION | FI_MORE | FI_REMOTE_CQ_DATA | COMPLETION_LEVELS;
 
 INLINE ssize_t send_as_usual(struct fid_ep *fid, struct message message)
 {
@@ -143,9 +143,9 @@ struct fi_ops_msg ofi_msg_ops = {
 
 #define TAGGED(...) ((struct message){ .kind = FI_TAGGED, .addr = addr, .tag = tag, __VA_ARGS__ })
 
-static FLATTEN ssize_t tagged_recv(struct fid_ep *ep, void *buffer, size_t length,
-                                   UNUSED void *desc, fi_addr_t addr, uint64_t tag, uint64_t ignore,
-                                   void *context)
+static
+    FLATTEN ssize_t tagged_recv(struct fid_ep *ep, void *buffer, size_t length, UNUSED void *desc,
+                                fi_addr_t addr, uint64_t tag, uint64_t ignore, void *context)
 {
     return receive_as_usual(ep, TAGGED(BYTES, .ignore = ignore, .context = context));
 }

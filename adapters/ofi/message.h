@@ -9,9 +9,9 @@
 #include "adapters/ofi/op.h"
 
 enum { DATA_BITS = 30 };
-#define DATA_MASK ((UINT32_C(1) << DATA_BITS) - 1)
-#define HAS_DATA (UINT32_C(1) << DATA_BITS)
-#define HAS_TAG (HAS_DATA << 1)
+constexpr uint32_t DATA_MASK = (UINT32_C(1) << DATA_BITS) - 1;
+constexpr uint32_t HAS_DATA = UINT32_C(1) << DATA_BITS;
+constexpr uint32_t HAS_TAG = HAS_DATA << 1;
 
 /* What any of the calls says. */
 struct message {

@@ -82,7 +82,7 @@ static int expose(struct region *region, struct endpoint *ep)
     return 0;
 }
 
-/* From the peers of ep, or of all endpoints if it is NULL. */
+/* From the peers of ep, or of all endpoints if it is nullptr. */
 static void conceal(struct region *region, const struct endpoint *ep)
 {
     list_each (link, &region->exposures) {
@@ -117,7 +117,7 @@ int ofi_expose_regions(struct endpoint *ep)
 
 static void withdraw(struct region *region)
 {
-    conceal(region, NULL);
+    conceal(region, nullptr);
     if (!list_empty(&region->link))
         tdelete(&region->fid.key, &region->domain->keys, by_key64);
     list_detach(&region->link);

@@ -1,5 +1,6 @@
 #include "adapters/ofi/op.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 
 int ofi_refusal(const struct endpoint *ep)
@@ -22,7 +23,7 @@ ssize_t ofi_iov_length(const struct iovec *iov, size_t count)
         return -FI_EINVAL;
     ssize_t length = 0;
     for (size_t i = 0; i < count; i++)
-        if (__builtin_add_overflow(length, iov[i].iov_len, &length))
+        if (ckd_add(&length, length, iov[i].iov_len))
             return -FI_EINVAL;
     return length;
 }

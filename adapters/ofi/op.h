@@ -12,7 +12,7 @@ struct pieces {
 };
 
 struct op {
-    _Alignas(CACHE_LINE) struct list link; /* In its endpoint's lists, and then in a queue. */
+    alignas(CACHE_LINE) struct list link; /* In its endpoint's lists, and then in a queue. */
     struct fi_cq_tagged_entry entry;
     struct endpoint *ep; /* In a queue, valid only while source is not 0. */
     uint64_t source;     /* The sender's epid. */
@@ -22,7 +22,7 @@ struct op {
     int error;       /* Positive, or 0. */
     size_t overflow; /* After FI_ETRUNC. */
     skua_epaddr *to; /* Of a transmit. */
-    void *copy;      /* Of its data, or NULL. */
+    void *copy;      /* Of its data, or nullptr. */
     skua_req req;
     struct pieces pieces;
 };
@@ -32,12 +32,12 @@ INLINE struct op *op_of(skua_req *req)
     return container_of(req, struct op, req);
 }
 
-/* kind is the flags of its completion. NULL if out of memory. */
+/* kind is the flags of its completion. nullptr if out of memory. */
 INLINE struct op *op_new(struct endpoint *ep, uint64_t kind, void *context, bool wanted)
 {
     struct op *op = pool_get(&ep->domain->ops);
     if (unlikely(!op))
-        return NULL;
+        return nullptr;
     op->entry = (struct fi_cq_tagged_entry){ .op_context = context, .flags = kind };
     op->ep = ep;
     op->source = 0;
@@ -59,7 +59,7 @@ INLINE void op_fail(struct op *op, skua_err err)
     op->overflow = 0;
 }
 
-/* For an op that is in no list. cq and cntr may be NULL. */
+/* For an op that is in no list. cq and cntr may be nullptr. */
 INLINE void op_finish(struct op *op, struct cq *cq, struct cntr *cntr)
 {
     struct domain *domain = op->ep->domain;
@@ -96,7 +96,7 @@ void ofi_pieces_set(struct pieces *pieces, const struct iovec *iov, size_t count
 /* Their first argument is a struct pieces. */
 skua_pack ofi_gather;
 skua_unpack ofi_scatter;
-/* The bytes in one new block, or NULL if out of memory. */
+/* The bytes in one new block, or nullptr if out of memory. */
 void *ofi_iov_copy(const struct iovec *iov, size_t count, size_t length);
 
 #endif

@@ -19,7 +19,7 @@ static void add_holders(skua_epaddr *peer, intptr_t change)
 static void release_if_finished(skua_epaddr *peer)
 {
     if (skua_epaddr_error(peer) && !skua_epaddr_context(peer) &&
-        skua_mq_probe(skua_epaddr_ep(peer), &(skua_match){ .source = peer }, NULL) != SKUA_OK)
+        skua_mq_probe(skua_epaddr_ep(peer), &(skua_match){ .source = peer }, nullptr) != SKUA_OK)
         skua_disconnect(peer, 0);
 }
 
@@ -64,10 +64,10 @@ int ofi_connect(struct endpoint *ep, fi_addr_t index, skua_epaddr **peer)
 
 void ofi_forget_peer(struct endpoint *ep, fi_addr_t index)
 {
-    skua_epaddr *peer = index < ep->peer_count ? ep->peers[index] : NULL;
+    skua_epaddr *peer = index < ep->peer_count ? ep->peers[index] : nullptr;
     if (!peer)
         return;
-    ep->peers[index] = NULL;
+    ep->peers[index] = nullptr;
     add_holders(peer, -1);
     release_if_finished(peer);
 }
@@ -77,7 +77,7 @@ static void forget_all_peers(struct endpoint *ep)
     for (fi_addr_t index = 0; index < ep->peer_count; index++)
         ofi_forget_peer(ep, index);
     free(ep->peers);
-    ep->peers = NULL;
+    ep->peers = nullptr;
     ep->peer_count = 0;
 }
 

@@ -104,7 +104,7 @@ FI_EXT_INI
     };
     char *minor;
     uint32_t major = (uint32_t)strtoul(SKUA_VERSION, &minor, 10);
-    provider.version = FI_VERSION(major, (uint32_t)strtoul(minor + 1, NULL, 10));
+    provider.version = FI_VERSION(major, (uint32_t)strtoul(minor + 1, nullptr, 10));
     /* libfabric 2 only adds to the interface, and what it adds is refused as unknown. */
     uint32_t running = fi_version();
     provider.fi_version = FI_MAJOR(running) <= 2 ? running : FI_VERSION(2, 0);

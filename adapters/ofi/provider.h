@@ -15,19 +15,19 @@
 #include <skua.h>
 
 #define PROVIDER_NAME "skua"
-#define MAX_MESSAGE ((size_t)SSIZE_MAX)
+constexpr size_t MAX_MESSAGE = (size_t)SSIZE_MAX;
 
 enum { INJECT_SIZE = SKUA_MQ_MAX_COPY, IOV_LIMIT = 4, QUEUE_DEPTH = 4096 };
 
-#define MESSAGE_CAPS (FI_MSG | FI_TAGGED)
-#define ONE_SIDED_CAPS (FI_RMA | FI_ATOMIC)
-#define TARGET_CAPS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+constexpr uint64_t MESSAGE_CAPS = FI_MSG | FI_TAGGED;
+constexpr uint64_t ONE_SIDED_CAPS = FI_RMA | FI_ATOMIC;
+constexpr uint64_t TARGET_CAPS = FI_REMOTE_READ | FI_REMOTE_WRITE;
 
-#define COMPLETION_LEVELS \
-    (FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+constexpr uint64_t COMPLETION_LEVELS =
+    FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 /* What an endpoint's op_flags may hold. */
-#define TX_OP_FLAGS (FI_COMPLETION | FI_INJECT | COMPLETION_LEVELS)
-#define RX_OP_FLAGS (FI_COMPLETION | FI_MULTI_RECV)
+constexpr uint64_t TX_OP_FLAGS = FI_COMPLETION | FI_INJECT | COMPLETION_LEVELS;
+constexpr uint64_t RX_OP_FLAGS = FI_COMPLETION | FI_MULTI_RECV;
 
 struct fabric {
     struct fid_fabric fid;
@@ -94,7 +94,7 @@ struct av {
     struct fid_av fid;
     struct domain *domain;
     size_t users;
-    struct av_entry **entries; /* NULL where an index is free. */
+    struct av_entry **entries; /* nullptr where an index is free. */
     size_t capacity, first_free;
     void *by_epid;
 };
@@ -115,7 +115,7 @@ struct endpoint {
     struct domain *domain;
     skua_ep *skua;
     uint64_t allowed;    /* The kinds of operation that it may start now. */
-    skua_epaddr **peers; /* By fi_addr_t; NULL until first used. */
+    skua_epaddr **peers; /* By fi_addr_t; nullptr until first used. */
     size_t peer_count;
     struct side tx, rx;
     struct cntr *cntrs[COUNTED_KINDS];
@@ -138,13 +138,14 @@ struct stx {
 
 /* provider.c */
 long ofi_no_such_call(void);
-/* libfabric calls through most entries of a table without looking, so none may be NULL. */
+/* libfabric calls through most entries of a table without looking, so none may be nullptr. */
 #define NO_SUCH_CALL ((void *)ofi_no_such_call)
-#define FID_OPS(close_, bind_, control_)                                                          \
-    {                                                                                             \
-        .size = sizeof(struct fi_ops), .close = (close_), .bind = (bind_), .control = (control_), \
-        .ops_open = NO_SUCH_CALL                                                                  \
-    }
+#define FID_OPS(close_, bind_, control_) \
+    { .size = sizeof(struct fi_ops),     \
+      .close = (close_),                 \
+      .bind = (bind_),                   \
+      .control = (control_),             \
+      .ops_open = NO_SUCH_CALL }
 /* The positive libfabric code for an error. */
 COLD int ofi_errno(skua_err err);
 const char *ofi_strerror(int prov_errno, char *buffer, size_t size);
@@ -190,7 +191,7 @@ int ofi_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_e
                 void *context);
 int ofi_endpoint_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **opened,
                       void *context);
-/* NULL if the index is not in use. */
+/* nullptr if the index is not in use. */
 const struct av_entry *ofi_av_entry(const struct av *av, fi_addr_t index);
 fi_addr_t ofi_av_find(const struct av *av, uint64_t epid);
 bool ofi_cntr_has_changed(struct cntr *cntr);
@@ -278,7 +279,7 @@ INLINE int endpoint_peer(struct endpoint *ep, fi_addr_t index, skua_epaddr **pee
         return 0;
     }
     /* A copy, so that the caller's need not live in memory. */
-    skua_epaddr *connected = NULL;
+    skua_epaddr *connected = nullptr;
     int ret = ofi_connect(ep, index, &connected);
     *peer = connected;
     return ret;

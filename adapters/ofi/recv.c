@@ -54,7 +54,7 @@ static void on_discarded(skua_req *req)
     req->status.received = req->status.length;
     req->status.error = SKUA_OK;
     describe(op, &req->status, skua_mq_label(req));
-    op_finish(op, op->ep->rx.cq, NULL);
+    op_finish(op, op->ep->rx.cq, nullptr);
 }
 
 /* ---- Buffers for many messages ---- */
@@ -93,7 +93,7 @@ static void on_buffer_done(skua_req *req)
         op_fail(op, req->status.error);
     if (is_multi(op)) {
         op->wanted = true;
-        op_finish(op, op->ep->rx.cq, NULL);
+        op_finish(op, op->ep->rx.cq, nullptr);
     } else {
         finish(op);
     }
@@ -133,7 +133,7 @@ INLINE void fill_buffer(struct op *op, const struct message *message, skua_recv 
 {
     recv->buffer = message->buffer;
     recv->capacity = message->length;
-    recv->unpack = NULL;
+    recv->unpack = nullptr;
     recv->done = on_received;
     if (unlikely(message->pieces)) {
         ofi_pieces_set(&op->pieces, message->iov, message->pieces);
@@ -193,8 +193,8 @@ static int peek(struct op *op, const struct message *message)
     }
     skua_status status;
     uint64_t label;
-    skua_message *claimed = NULL,
-                 **claim = message->flags & (FI_CLAIM | FI_DISCARD) ? &claimed : NULL;
+    skua_message *claimed = nullptr,
+                 **claim = message->flags & (FI_CLAIM | FI_DISCARD) ? &claimed : nullptr;
     skua_err err =
         ret ? SKUA_ERR_UNREACHABLE : skua_mq_peek(ep->skua, &match, &status, &label, claim);
     /* Reading this peek's own entry will not poll. */
@@ -214,7 +214,7 @@ static int peek(struct op *op, const struct message *message)
     }
     if (claimed)
         *claim_in(message->context) = claimed;
-    op_finish(op, ep->rx.cq, NULL);
+    op_finish(op, ep->rx.cq, nullptr);
     return 0;
 }
 
@@ -230,7 +230,7 @@ ssize_t ofi_receive(struct endpoint *ep, const struct message *message)
 {
     domain_enter(ep->domain);
     int ret = likely(ep->allowed & message->kind) ? 0 : ofi_refusal(ep);
-    struct op *op = unlikely(ret) ? NULL
+    struct op *op = unlikely(ret) ? nullptr
                                   : op_new(ep, message->kind | FI_RECV, message->context,
                                            message->flags & FI_COMPLETION);
     if (unlikely(!op))

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#define CONFIRMED (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+constexpr uint64_t CONFIRMED = FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE;
 
 /* Labels the peer's next message, and returns its tag. */
 INLINE skua_tag address(skua_epaddr *peer, const struct message *message)
@@ -28,7 +28,7 @@ ssize_t ofi_inject(struct endpoint *ep, const struct message *message)
 {
     if (unlikely(message->length > INJECT_SIZE))
         return -FI_EMSGSIZE;
-    skua_epaddr *peer = NULL;
+    skua_epaddr *peer = nullptr;
     domain_enter(ep->domain);
     int ret = transmit_prepare(ep, message->kind, message->addr, 0, &peer);
     if (likely(!ret)) {
@@ -66,7 +66,7 @@ static OUTLINE int start(struct op *op, skua_send *send, const struct iovec *iov
                          bool must_copy)
 {
     op->to = send->to;
-    op->copy = NULL;
+    op->copy = nullptr;
     if (must_copy) {
         const struct iovec whole = { (void *)send->data, send->length };
         send->data = op->copy =
@@ -111,7 +111,7 @@ ssize_t ofi_send(struct endpoint *ep, const struct message *message)
 {
     if (unlikely(message->length > (message->flags & FI_INJECT ? INJECT_SIZE : MAX_MESSAGE)))
         return -FI_EMSGSIZE;
-    skua_epaddr *peer = NULL;
+    skua_epaddr *peer = nullptr;
     domain_enter(ep->domain);
     int ret = transmit_prepare(ep, message->kind, message->addr, message->flags, &peer);
     if (likely(!ret))

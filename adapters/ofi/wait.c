@@ -10,9 +10,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define SPIN MSEC
+constexpr nsec_t SPIN = MSEC;
 /* How long the application must have been away for the thread to poll. */
-#define ABSENCE MSEC
+constexpr nsec_t ABSENCE = MSEC;
 
 enum { POLLS_PER_CLOCK_READ = 16 };
 
@@ -63,7 +63,7 @@ static int sleeper_arm(struct domain *domain, struct sleeper *sleeper)
     if (ret)
         return ret;
     int cancel = cancel_off();
-    eventfd_read(sleeper->bell, &(eventfd_t){ 0 });
+    eventfd_read(sleeper->bell, &(eventfd_t){});
     cancel_restore(cancel);
     list_each (link, &domain->owners) {
         skua_ep *skua = container_of(link, struct endpoint, owners_link)->skua;
@@ -177,7 +177,7 @@ static bool sleep_until(struct wait *wait, nsec_t now, nsec_t deadline)
     struct timespec left = to_timespec(deadline - now);
     domain_leave(wait->domain);
     int cancel = cancel_off();
-    ppoll(&fd, 1, deadline == NEVER ? NULL : &left, NULL);
+    ppoll(&fd, 1, deadline == NEVER ? nullptr : &left, nullptr);
     cancel_restore(cancel);
     domain_enter(wait->domain);
     list_detach(&wait->sleeper.link);
@@ -237,11 +237,11 @@ static void *stand_in(void *arg)
     const struct timespec absence = to_timespec(ABSENCE);
     while (!watch.domain->stop_thread) {
         watch.polls = watch.domain->polls;
-        nanosleep(&absence, NULL);
+        nanosleep(&absence, nullptr);
         if (watch.polls == watch.domain->polls)
             ofi_wait(watch.domain, application_is_back, &watch, -1);
     }
-    return NULL;
+    return nullptr;
 }
 
 int ofi_need_thread(struct domain *domain)
@@ -261,6 +261,6 @@ void ofi_stop_thread(struct domain *domain)
     domain_wake(domain);
     domain_leave(domain);
     int cancel = cancel_off();
-    pthread_join(domain->thread, NULL);
+    pthread_join(domain->thread, nullptr);
     cancel_restore(cancel);
 }

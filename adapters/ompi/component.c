@@ -67,7 +67,7 @@ static mca_pml_base_module_t module = {
 static long number_in(const char *variable)
 {
     const char *text = getenv(variable);
-    return text ? strtol(text, NULL, 10) : 0;
+    return text ? strtol(text, nullptr, 10) : 0;
 }
 
 /* Spawned ranks go wherever the allocation has room, but mpirun tells only the job's hosts and the
@@ -114,11 +114,11 @@ static mca_pml_base_module_t *init(int *priority, UNUSED bool progress_threads, 
         .describe_tag = describe_tag,
     };
     if (pml_failure(skua_ep_open(&opts, &pml.ep)))
-        return NULL;
+        return nullptr;
     if (pml_publish_address() != OMPI_SUCCESS ||
         mca_pml_base_bsend_init(mpi_threads) != OMPI_SUCCESS) {
         skua_ep_close(pml.ep, 0);
-        return NULL;
+        return nullptr;
     }
     *priority = PRIORITY;
     return &module;
@@ -133,7 +133,7 @@ static int finalize(void)
         waits_uninstall();
         requests_fini();
     }
-    pml = (struct pml){ 0 };
+    pml = (struct pml){};
     return OMPI_SUCCESS;
 }
 

@@ -24,13 +24,13 @@ INLINE bool layout_is_contiguous(const struct layout *layout)
            (layout->count == 1 && flags & OPAL_DATATYPE_FLAG_CONTIGUOUS);
 }
 
-/* Of a contiguous layout. The buffer may be MPI_BOTTOM, which is NULL. */
+/* Of a contiguous layout. The buffer may be MPI_BOTTOM, which is nullptr. */
 INLINE void *layout_start(const struct layout *layout)
 {
     return (void *)((uintptr_t)layout->buffer + (uintptr_t)layout->type->super.true_lb);
 }
 
-/* These keep the datatype alive, and return NULL if out of memory. */
+/* These keep the datatype alive, and return nullptr if out of memory. */
 opal_convertor_t *convertor_for_send(struct layout layout);
 opal_convertor_t *convertor_for_recv(struct layout layout);
 void convertor_free(opal_convertor_t *convertor);

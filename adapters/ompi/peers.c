@@ -18,7 +18,7 @@ int pml_publish_address(void)
 
 static bool fetch_address(ompi_proc_t *proc, skua_addr *addr)
 {
-    uint8_t *bytes = NULL;
+    uint8_t *bytes = nullptr;
     int32_t size = 0;
     int error;
     OPAL_MODEX_RECV_STRING(error, ADDRESS_KEY, &proc->super.proc_name, &bytes, &size);
@@ -38,7 +38,7 @@ skua_epaddr *pml_connect_proc(ompi_proc_t *proc)
     if (peer)
         return peer;
     if (!fetch_address(proc, &addr))
-        return fail(NULL, "it published no Skua address; start it under skua-run too");
+        return fail(nullptr, "it published no Skua address; start it under skua-run too");
     skua_connect(pml.ep, &addr, &peer);
     if (peer)
         *known = peer;
@@ -49,7 +49,7 @@ skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank)
 {
     skua_epaddr *peer = pml_connect_proc(ompi_comm_peer_lookup(comm, rank));
     if (!peer)
-        return fail(NULL, "no way to rank %d of %s: %s", rank,
+        return fail(nullptr, "no way to rank %d of %s: %s", rank,
                     comm->c_name[0] ? comm->c_name : "a communicator", explanation());
     pml_peers(comm)[rank] = peer;
     return peer;
@@ -64,7 +64,7 @@ int pml_add_procs(ompi_proc_t **procs, size_t count)
 int pml_del_procs(ompi_proc_t **procs, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = NULL;
+        procs[i]->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_PML] = nullptr;
     return OMPI_SUCCESS;
 }
 
@@ -79,6 +79,6 @@ int pml_add_comm(ompi_communicator_t *comm)
 int pml_del_comm(ompi_communicator_t *comm)
 {
     free(comm->c_pml_comm);
-    comm->c_pml_comm = NULL;
+    comm->c_pml_comm = nullptr;
     return OMPI_SUCCESS;
 }

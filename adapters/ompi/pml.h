@@ -28,7 +28,7 @@ struct pml {
 extern struct pml pml;
 extern mca_pml_base_component_t mca_pml_skua_component;
 
-/* A communicator's peers, by rank; each is NULL until first used. */
+/* A communicator's peers, by rank; each is nullptr until first used. */
 INLINE skua_epaddr *_Atomic *pml_peers(const ompi_communicator_t *comm)
 {
     return (skua_epaddr * _Atomic *)comm->c_pml_comm;
@@ -45,11 +45,11 @@ int pml_add_procs(ompi_proc_t **procs, size_t count);
 int pml_del_procs(ompi_proc_t **procs, size_t count);
 int pml_add_comm(ompi_communicator_t *comm);
 int pml_del_comm(ompi_communicator_t *comm);
-/* These return NULL, with an explanation, if there is no way to the process. */
+/* These return nullptr, with an explanation, if there is no way to the process. */
 skua_epaddr *pml_connect_proc(ompi_proc_t *proc);
 COLD skua_epaddr *pml_connect(ompi_communicator_t *comm, int rank);
 
-/* NULL, with an explanation, if there is no way to the rank. */
+/* nullptr, with an explanation, if there is no way to the rank. */
 INLINE skua_epaddr *pml_peer(ompi_communicator_t *comm, int rank)
 {
     skua_epaddr *peer = atomic_load_explicit(&pml_peers(comm)[rank], memory_order_acquire);
@@ -57,7 +57,7 @@ INLINE skua_epaddr *pml_peer(ompi_communicator_t *comm, int rank)
 }
 
 /* Set in the high part of the tags that windows use. No communicator's context has it. */
-#define WINDOW_TAG (UINT32_C(1) << 31)
+constexpr uint32_t WINDOW_TAG = UINT32_C(1) << 31;
 
 /* A tag's low part is the sender's rank above the MPI tag. Its high part is the communicator. */
 INLINE skua_tag pml_tag(const ompi_communicator_t *comm, int rank, int tag)
@@ -71,7 +71,7 @@ INLINE bool pml_match(ompi_communicator_t *comm, int source, int tag, skua_match
     bool any_source = source == MPI_ANY_SOURCE, any_tag = tag == MPI_ANY_TAG;
     /* Collectives use negative tags, which MPI_ANY_TAG must leave alone. */
     uint64_t tag_mask = any_tag ? UINT32_C(1) << 31 : UINT32_MAX;
-    match->source = any_source ? NULL : pml_peer(comm, source);
+    match->source = any_source ? nullptr : pml_peer(comm, source);
     match->tag = pml_tag(comm, source, any_tag ? 0 : tag);
     match->mask =
         (skua_tag){ (any_source ? 0 : (uint64_t)UINT32_MAX << 32) | tag_mask, UINT32_MAX };

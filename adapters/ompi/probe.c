@@ -12,13 +12,13 @@ static void wrap(skua_message *claimed, ompi_communicator_t *comm, const skua_st
     message->count = found->length;
 }
 
-/* Looks once, polls, and looks again; with 'block', until it finds. message may be NULL. */
+/* Looks once, polls, and looks again; with 'block', until it finds. message may be nullptr. */
 static int look(int rank, int tag, ompi_communicator_t *comm, bool block, ompi_message_t *message,
                 int *matched, ompi_status_public_t *status)
 {
     skua_match match;
     skua_status found;
-    skua_message *claimed = NULL;
+    skua_message *claimed = nullptr;
     skua_err err = pml_match(comm, rank, tag, &match) ? SKUA_AGAIN : SKUA_ERR_UNREACHABLE;
     for (unsigned polls = 0; err == SKUA_AGAIN && (block || polls < 2); polls++) {
         if (polls)
@@ -54,12 +54,12 @@ static int claim(int rank, int tag, ompi_communicator_t *comm, bool block, ompi_
 int pml_iprobe(int rank, int tag, ompi_communicator_t *comm, int *matched,
                ompi_status_public_t *status)
 {
-    return look(rank, tag, comm, false, NULL, matched, status);
+    return look(rank, tag, comm, false, nullptr, matched, status);
 }
 
 int pml_probe(int rank, int tag, ompi_communicator_t *comm, ompi_status_public_t *status)
 {
-    return look(rank, tag, comm, true, NULL, &(int){ 0 }, status);
+    return look(rank, tag, comm, true, nullptr, &(int){}, status);
 }
 
 int pml_improbe(int rank, int tag, ompi_communicator_t *comm, int *matched,
@@ -71,5 +71,5 @@ int pml_improbe(int rank, int tag, ompi_communicator_t *comm, int *matched,
 int pml_mprobe(int rank, int tag, ompi_communicator_t *comm, struct ompi_message_t **message,
                ompi_status_public_t *status)
 {
-    return claim(rank, tag, comm, true, message, &(int){ 0 }, status);
+    return claim(rank, tag, comm, true, message, &(int){}, status);
 }

@@ -7,7 +7,7 @@ INLINE skua_err describe(const struct layout *layout, skua_recv *recv, opal_conv
 {
     recv->buffer = layout_start(layout);
     recv->capacity = layout_size(layout);
-    recv->unpack = NULL;
+    recv->unpack = nullptr;
     if (likely(layout_is_contiguous(layout)))
         return SKUA_OK;
     recv->buffer = *convertor = convertor_for_recv(*layout);
@@ -78,8 +78,8 @@ FLATTEN int pml_recv(void *buffer, size_t count, ompi_datatype_t *type, int rank
     if (unlikely(opal_using_threads()))
         return recv_among_threads(OPERATION, status);
     skua_req req;
-    opal_convertor_t *convertor = NULL;
-    skua_err err = post(OPERATION, NULL, &req, &convertor);
+    opal_convertor_t *convertor = nullptr;
+    skua_err err = post(OPERATION, nullptr, &req, &convertor);
     for (unsigned polls = 1; likely(!err) && !skua_mq_test(&req); polls++)
         pml_poll(polls);
     if (unlikely(convertor))

@@ -7,7 +7,7 @@ static OUTLINE void forget_arguments(struct request *request)
     OBJ_RELEASE(request->persistent->layout.type);
     free(request->persistent);
     request->mpi.req_persistent = false;
-    request->mpi.req_complete_cb = NULL;
+    request->mpi.req_complete_cb = nullptr;
 }
 
 void request_recycle(struct request *request)
@@ -48,7 +48,7 @@ FLATTEN int request_free(ompi_request_t **handle)
 
 static OUTLINE void postpone(struct request *request)
 {
-    request->next_postponed = NULL;
+    request->next_postponed = nullptr;
     if (pml.postponed)
         pml.last_postponed->next_postponed = request;
     else
@@ -60,7 +60,7 @@ INLINE void complete(struct request *request)
 {
     if (unlikely(request->convertor)) {
         convertor_free(request->convertor);
-        request->convertor = NULL;
+        request->convertor = nullptr;
     }
     /* Callbacks of other components take their own locks and may block, so not under ours. */
     if (unlikely(request->freed || request->mpi.req_complete_cb)) {
@@ -111,11 +111,11 @@ OUTLINE void requests_complete_postponed(void)
         skua_ep_lock(pml.ep);
         struct request *request = pml.postponed;
         bool freed = request && request->freed;
-        ompi_request_complete_fn_t callback = request ? request->mpi.req_complete_cb : NULL;
+        ompi_request_complete_fn_t callback = request ? request->mpi.req_complete_cb : nullptr;
         if (request) {
             pml.postponed = request->next_postponed;
             request->in_flight = request->freed = false;
-            request->mpi.req_complete_cb = NULL;
+            request->mpi.req_complete_cb = nullptr;
         }
         skua_ep_unlock(pml.ep);
         if (!request)
@@ -154,7 +154,7 @@ void request_construct(struct request *request)
 int request_persist(const struct operation *operation, bool is_send, ompi_request_t **handle)
 {
     struct operation *arguments = malloc(sizeof *arguments);
-    struct request *request = arguments ? request_new(operation->comm, is_send) : NULL;
+    struct request *request = arguments ? request_new(operation->comm, is_send) : nullptr;
     if (!request) {
         free(arguments);
         return OMPI_ERR_OUT_OF_RESOURCE;

@@ -60,14 +60,14 @@ INLINE void unlock_pool(void)
         skua_ep_unlock(pml.ep);
 }
 
-/* NULL if out of memory. */
+/* nullptr if out of memory. */
 INLINE struct request *request_new(ompi_communicator_t *comm, bool is_send)
 {
     lock_pool();
     struct request *request = pool_get(&pml.requests);
     unlock_pool();
     if (unlikely(!request))
-        return NULL;
+        return nullptr;
     if (unlikely(!request->mpi.req_free))
         request_construct(request);
     OBJ_RETAIN(comm);

@@ -20,7 +20,7 @@ INLINE bool sent_at_once(const struct operation *op)
     if (unlikely(op->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ||
                  op->mode == MCA_PML_BASE_SEND_BUFFERED || !layout_is_contiguous(&op->layout)))
         return false;
-    skua_send send = describe(op, NULL);
+    skua_send send = describe(op, nullptr);
     return likely(send.to) &&
            skua_mq_try_send(send.to, send.tag, send.data, send.length) == SKUA_OK;
 }

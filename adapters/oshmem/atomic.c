@@ -63,7 +63,7 @@ static OUTLINE FLATTEN int ask_engine(void *target, void *fetched, uint64_t valu
     return OSHMEM_SUCCESS;
 }
 
-/* fetched may be NULL. The engine refuses what is not aligned. */
+/* fetched may be nullptr. The engine refuses what is not aligned. */
 INLINE int perform(void *target, void *fetched, int pe, struct change change)
 {
     void *mapped = mapped_place(target, change.size, pe);
@@ -85,7 +85,7 @@ INLINE int perform(void *target, void *fetched, int pe, struct change change)
 #define DEFINE_PLAIN(name, op)                                                                     \
     static int name(UNUSED shmem_ctx_t context, void *target, uint64_t value, size_t size, int pe) \
     {                                                                                              \
-        return perform(target, NULL, pe, (struct change){ op, size, value, 0 });                   \
+        return perform(target, nullptr, pe, (struct change){ op, size, value, 0 });                \
     }
 
 #define DEFINE_FETCHING(name, op)                                                            \
@@ -111,7 +111,7 @@ static int compare_swap(shmem_ctx_t context, void *target, uint64_t *fetched, ui
                         uint64_t value, size_t size, int pe)
 {
     if (context == oshmem_ctx_default)
-        must(skua_rma_flush(job.ep, NULL, SKUA_FOREVER));
+        must(skua_rma_flush(job.ep, nullptr, SKUA_FOREVER));
     return perform(target, fetched, pe,
                    (struct change){ SKUA_OP_COMPARE_SWAP, size, value, compare });
 }
@@ -120,7 +120,7 @@ static mca_atomic_base_module_t *query(int *priority)
 {
     mca_atomic_base_module_t *module = OBJ_NEW(mca_atomic_base_module_t);
     if (!module)
-        return NULL;
+        return nullptr;
     *module = (mca_atomic_base_module_t){
         .super = module->super,
         .atomic_add = plain_add,

@@ -19,8 +19,8 @@ static int end_inside_mpi(UNUSED MPI_Comm self, UNUSED int key, UNUSED void *val
 bool ending_precede_mpi(void)
 {
     int key;
-    return !PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_inside_mpi, &key, NULL) &&
-           !PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL) && !PMPI_Comm_free_keyval(&key);
+    return !PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_inside_mpi, &key, nullptr) &&
+           !PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr) && !PMPI_Comm_free_keyval(&key);
 }
 
 /* The first object is the program, and its first segment has the names that it imports. */

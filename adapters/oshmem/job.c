@@ -62,7 +62,7 @@ void job_close(void)
         log_line("%s", explanation());
     free(job.pes);
     free(job.addresses);
-    job = (struct job){ 0 };
+    job = (struct job){};
 }
 
 int job_meet(UNUSED oshmem_group_t *all, size_t count)

@@ -15,13 +15,13 @@ sshmem_mkey_t *segment_register(void *base, size_t size, UNUSED uint64_t id, int
 {
     struct segment *segment = malloc(sizeof *segment);
     if (!segment)
-        return NULL;
+        return nullptr;
     if ((uintptr_t)base == job.heap_base) {
         segment->mem = job.heap;
-    } else if (skua_mem_register(job.ep, base, size, NULL, &segment->mem)) {
+    } else if (skua_mem_register(job.ep, base, size, nullptr, &segment->mem)) {
         log_line("cannot open static data to other PEs: %s", explanation());
         free(segment);
-        return NULL;
+        return nullptr;
     }
     segment->key = skua_mem_key(segment->mem);
     segment->mkey =

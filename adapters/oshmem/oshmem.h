@@ -28,7 +28,7 @@ struct pe {
 };
 
 struct job {
-    skua_ep *ep; /* NULL unless our SPML is the one in use. */
+    skua_ep *ep; /* nullptr unless our SPML is the one in use. */
     int me, size;
     struct pe *pes;
     skua_addr *addresses;
@@ -48,7 +48,7 @@ int job_is_ours(bool progress_threads, bool threads);
 int job_meet(struct oshmem_group_t *all, size_t count);
 COLD skua_epaddr *job_connect(int pe);
 /* OpenSHMEM's calls return no errors, so a failure ends the job, with this thread's explanation. */
-COLD _Noreturn void job_abort(skua_err err);
+[[noreturn]] COLD void job_abort(skua_err err);
 
 INLINE void must(skua_err err)
 {
@@ -88,14 +88,14 @@ void *segment_pointer(const void *symmetric, sshmem_mkey_t *mkey, int pe);
 /* The engine's name for a PE's copy of symmetric bytes. */
 skua_remote remote_place(const void *symmetric, size_t size, int pe);
 
-/* The address of that copy in this process. NULL until the heap is mapped, which remote_place sees
- * to, and always for static data and for PEs on other hosts. */
+/* The address of that copy in this process. nullptr until the heap is mapped, which remote_place
+ * sees to, and always for static data and for PEs on other hosts. */
 INLINE void *mapped_place(const void *symmetric, size_t size, int pe)
 {
     size_t offset = (uintptr_t)symmetric - job.heap_base;
     char *heap = atomic_load_explicit(&job.pes[pe].heap, memory_order_acquire);
     return likely(heap && offset < job.heap_size && size <= job.heap_size - offset) ? heap + offset
-                                                                                    : NULL;
+                                                                                    : nullptr;
 }
 
 /* A PE that reads its own static data may be waiting for what only a poll would store there. */

@@ -19,13 +19,13 @@ static void limit_started(void)
 static skua_err start_put(const skua_rma *put)
 {
     limit_started();
-    return skua_iput(put, NULL);
+    return skua_iput(put, nullptr);
 }
 
 static skua_err start_get(const skua_rma *get)
 {
     limit_started();
-    return skua_iget(get, NULL);
+    return skua_iget(get, nullptr);
 }
 
 static OUTLINE int copy_any(void *to, const void *from, size_t size)
@@ -109,12 +109,12 @@ int rma_start_all_to_all(void *target, const void *source, size_t size, long *co
 
 FLATTEN int rma_fence(UNUSED shmem_ctx_t context)
 {
-    must(skua_rma_fence(job.ep, NULL));
+    must(skua_rma_fence(job.ep, nullptr));
     return OSHMEM_SUCCESS;
 }
 
 FLATTEN int rma_quiet(UNUSED shmem_ctx_t context)
 {
-    must(skua_rma_flush(job.ep, NULL, SKUA_FOREVER));
+    must(skua_rma_flush(job.ep, nullptr, SKUA_FOREVER));
     return OSHMEM_SUCCESS;
 }

@@ -33,16 +33,16 @@ static FLATTEN int barrier(UNUSED oshmem_group_t *all, UNUSED long *sync, UNUSED
 /* shmem_init has every PE exchange keys after this, and before any barrier. */
 static int enable(UNUSED mca_scoll_base_module_t *module, UNUSED oshmem_group_t *all)
 {
-    skua_am_register(job.ep, ARRIVAL_HANDLER, count_arrival, NULL);
+    skua_am_register(job.ep, ARRIVAL_HANDLER, count_arrival, nullptr);
     return OSHMEM_SUCCESS;
 }
 
 static mca_scoll_base_module_t *query(oshmem_group_t *group, int *priority)
 {
     mca_scoll_base_module_t *module =
-        group == oshmem_group_all ? OBJ_NEW(mca_scoll_base_module_t) : NULL;
+        group == oshmem_group_all ? OBJ_NEW(mca_scoll_base_module_t) : nullptr;
     if (!module)
-        return NULL;
+        return nullptr;
     module->scoll_module_enable = enable;
     module->scoll_barrier = barrier;
     *priority = PRIORITY;

@@ -75,9 +75,9 @@ static mca_spml_base_module_t module = {
 static mca_spml_base_module_t *init(int *priority, UNUSED bool progress_threads,
                                     UNUSED bool threads)
 {
-    static __typeof__(*oshmem_ctx_default) default_context;
+    static typeof(*oshmem_ctx_default) default_context;
     if (!ending_precede_mpi() || !job_open())
-        return NULL;
+        return nullptr;
     oshmem_ctx_default = &default_context;
     *priority = PRIORITY;
     return &module;

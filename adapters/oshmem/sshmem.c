@@ -28,7 +28,7 @@ static int create(map_segment_t *segment, UNUSED const char *file_name, size_t s
 static int detach(UNUSED map_segment_t *segment, UNUSED sshmem_mkey_t *mkey)
 {
     skua_mem_free(job.heap);
-    job.heap = NULL;
+    job.heap = nullptr;
     job.heap_size = 0;
     return OSHMEM_SUCCESS;
 }
@@ -54,7 +54,7 @@ static mca_sshmem_base_module_t module = {
 
 static int query(mca_base_module_t **offer, int *priority, UNUSED const char *hint)
 {
-    *offer = job.ep ? (mca_base_module_t *)&module : NULL;
+    *offer = job.ep ? (mca_base_module_t *)&module : nullptr;
     *priority = PRIORITY;
     return OSHMEM_SUCCESS;
 }

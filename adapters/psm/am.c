@@ -13,7 +13,7 @@ static bool add_handlers(psm2_ep_t ep, skua_handler *run, shim_function *const *
             indices[found++] = index;
     for (int i = 0; found == count && i < count; i++) {
         struct shim_handler *handler = &ep->handlers[indices[i]];
-        *handler = (struct shim_handler){ functions[i], contexts ? contexts[i] : NULL, ep };
+        *handler = (struct shim_handler){ functions[i], contexts ? contexts[i] : nullptr, ep };
         skua_am_register(ep->mq.engine, (unsigned)indices[i], run, handler);
     }
     return found == count;
@@ -40,8 +40,8 @@ void psm2_am_unregister_handlers(psm2_ep_t ep)
 {
     skua_ep_lock(ep->mq.engine);
     for (unsigned index = 0; index < SKUA_AM_HANDLERS; index++) {
-        ep->handlers[index].function = NULL;
-        skua_am_register(ep->mq.engine, index, NULL, NULL);
+        ep->handlers[index].function = nullptr;
+        skua_am_register(ep->mq.engine, index, nullptr, nullptr);
     }
     skua_ep_unlock(ep->mq.engine);
 }
@@ -76,7 +76,7 @@ FLATTEN psm2_error_t psm2_am_request_short(psm2_epaddr_t to, psm2_handler_t hand
                                            psm2_am_completion_fn_t completion, void *context)
 {
     if (unlikely(!to))
-        return shim_fail(NULL, PSM2_PARAM_ERR, "an active message needs an epaddr");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "an active message needs an epaddr");
     skua_am am = describe(handler, args, nargs, payload, length, flags);
     skua_err err = skua_am_request(to->engine, &am);
     if (unlikely(err))
@@ -89,7 +89,7 @@ FLATTEN psm2_error_t psm2_am_request_short(psm2_epaddr_t to, psm2_handler_t hand
 static COLD psm2_error_t raise_reply_error(const skua_token *token, skua_err err)
 {
     psm2_epaddr_t sender = shim_sender(token);
-    return shim_raise_engine(sender ? sender->ep : NULL, sender, err);
+    return shim_raise_engine(sender ? sender->ep : nullptr, sender, err);
 }
 
 FLATTEN psm2_error_t psm2_am_reply_short(psm2_am_token_t token, psm2_handler_t handler,
@@ -98,7 +98,7 @@ FLATTEN psm2_error_t psm2_am_reply_short(psm2_am_token_t token, psm2_handler_t h
                                          psm2_am_completion_fn_t completion, void *context)
 {
     if (unlikely(!token))
-        return shim_fail(NULL, PSM2_PARAM_ERR, "a reply needs a token");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "a reply needs a token");
     skua_am am = describe(handler, args, nargs, payload, length, 0);
     skua_err err = skua_am_reply(token, &am);
     if (unlikely(err))
@@ -111,16 +111,16 @@ FLATTEN psm2_error_t psm2_am_reply_short(psm2_am_token_t token, psm2_handler_t h
 psm2_error_t psm2_am_get_source(psm2_am_token_t token, psm2_epaddr_t *from)
 {
     if (!token || !from)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "am_get_source needs a token and a result");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "am_get_source needs a token and a result");
     *from = shim_sender(token);
-    return *from ? PSM2_OK : shim_fail(NULL, PSM2_NO_MEMORY, "no memory for an epaddr");
+    return *from ? PSM2_OK : shim_fail(nullptr, PSM2_NO_MEMORY, "no memory for an epaddr");
 }
 
 psm2_error_t psm2_am_get_parameters(psm2_ep_t ep UNUSED, struct psm2_am_parameters *parameters,
                                     size_t size, size_t *filled)
 {
     if (!parameters || !filled)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "am_get_parameters needs room for its results");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "am_get_parameters needs room for its results");
     *filled = min_size(size, sizeof *parameters);
     memset(parameters, 0, size);
     memcpy(parameters, &shim_api.am, *filled);

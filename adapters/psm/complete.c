@@ -14,7 +14,7 @@ INLINE void dequeue(psm2_mq_req_t req)
 
 INLINE psm2_mq_req_t oldest_complete(psm2_mq_t mq, bool take, struct status_out out)
 {
-    psm2_mq_req_t req = NULL;
+    psm2_mq_req_t req = nullptr;
     skua_ep *engine = mq->engine;
     skua_ep_lock(engine);
     if (!list_empty(&mq->complete)) {
@@ -85,7 +85,7 @@ static OUTLINE FLATTEN psm2_error_t wait_for_pending(psm2_mq_req_t *handle, stru
     psm2_mq_t mq = (*handle)->mq;
     skua_err err = skua_wait(mq->engine, is_settled, *handle, SKUA_FOREVER);
     if (unlikely(err))
-        return shim_raise_engine(ep_of_mq(mq), NULL, err);
+        return shim_raise_engine(ep_of_mq(mq), nullptr, err);
     psm2_error_t error = test(handle, out, true);
     if (unlikely(error) && *handle)
         return shim_fail(ep_of_mq(mq), PSM2_PARAM_ERR, "a request from mq_improbe needs mq_imrecv");
@@ -131,12 +131,12 @@ FLATTEN psm2_error_t psm2_mq_wait2(psm2_mq_req_t *req, psm2_mq_status2_t *status
 
 FLATTEN psm2_error_t psm2_mq_ipeek_dequeue(psm2_mq_t mq, psm2_mq_req_t *req)
 {
-    return peek(mq, true, req, WIDE(NULL));
+    return peek(mq, true, req, WIDE(nullptr));
 }
 
 FLATTEN psm2_error_t psm2_mq_req_free(psm2_mq_t mq, psm2_mq_req_t req)
 {
-    if (unlikely(test(&req, WIDE(NULL), false)))
+    if (unlikely(test(&req, WIDE(nullptr), false)))
         return shim_fail(ep_of_mq(mq), PSM2_PARAM_ERR, "the request to free is not complete");
     return PSM2_OK;
 }

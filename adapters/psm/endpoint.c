@@ -7,8 +7,8 @@
 #include <string.h>
 
 /* The originals never wait long to close, so programs close with sends that nobody will receive. */
-#define DEFAULT_CLOSE_TIMEOUT (10 * SEC)
-#define FINALIZE_TIMEOUT (2 * SEC)
+constexpr nsec_t DEFAULT_CLOSE_TIMEOUT = 10 * SEC;
+constexpr nsec_t FINALIZE_TIMEOUT = 2 * SEC;
 
 /* Readers take an endpoint's lock, and handlers come here holding one. That is safe because readers
  * pass a waiting writer, and writers take no other lock. */
@@ -34,7 +34,7 @@ psm2_error_t psm2_ep_num_devunits(uint32_t *count)
 psm2_error_t psm2_ep_open_opts_get_defaults(struct psm2_ep_open_opts *opts)
 {
     if (!opts)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "there are no options to fill in");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "there are no options to fill in");
     *opts = (struct psm2_ep_open_opts){
         .timeout = 30 * SEC,
         .unit = -1,
@@ -70,7 +70,7 @@ static psm2_error_t open_ep(psm2_ep_t ep, const psm2_uuid_t job_key)
     memcpy(ep->job_key, job_key, sizeof ep->job_key);
     ep->close_timeout = environment.close_seconds * SEC;
 
-    const char *settings[3] = { NULL }, **setting = settings;
+    const char *settings[3] = { nullptr }, **setting = settings;
     if (environment.no_direct_copy)
         *setting++ = "SKUA_BULK=stream";
     /* It would be the only other thread, and so slow each handler; see shim_before_callback. */
@@ -78,7 +78,7 @@ static psm2_error_t open_ep(psm2_ep_t ep, const psm2_uuid_t job_key)
         *setting++ = "SKUA_INQUIRY=0";
     skua_ep_opts opts = {
         .size = sizeof opts,
-        .devices = *environment.devices ? environment.devices : NULL,
+        .devices = *environment.devices ? environment.devices : nullptr,
         .settings = settings,
         .job_key = job_key,
         .on_error = report_peer_error,
@@ -93,17 +93,18 @@ psm2_error_t psm2_ep_open(const psm2_uuid_t job_key, const struct psm2_ep_open_o
     if (error)
         return error;
     if (!job_key || !ep || !epid)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "ep_open needs a job key, and room for its results");
+        return shim_fail(nullptr, PSM2_PARAM_ERR,
+                         "ep_open needs a job key, and room for its results");
     psm2_ep_t opened = calloc(1, sizeof *opened);
     if (!opened)
-        return shim_fail(NULL, PSM2_NO_MEMORY, "no memory for an endpoint");
+        return shim_fail(nullptr, PSM2_NO_MEMORY, "no memory for an endpoint");
     error = open_ep(opened, job_key);
     if (error) {
         free(opened);
         /* The cause is likely a setting, and the caller could show no more than the code. */
         if (shim_global_error_handler() == PSM2_ERRHANDLER_NO_HANDLER)
             log_line("%s: %s", shim_api.name, explanation());
-        return shim_raise(NULL, error);
+        return shim_raise(nullptr, error);
     }
     pthread_rwlock_wrlock(&open_lock);
     list_append(&open_eps, &opened->open);
@@ -142,14 +143,14 @@ psm2_error_t psm2_ep_close(psm2_ep_t ep, int mode, int64_t timeout)
     if (error)
         return error;
     if (!shim_find_ep(is_same, ep))
-        return shim_fail(NULL, PSM2_EP_WAS_CLOSED, "the endpoint to close is not open");
+        return shim_fail(nullptr, PSM2_EP_WAS_CLOSED, "the endpoint to close is not open");
     bool force = mode == PSM2_EP_CLOSE_FORCE || timeout < 0;
     nsec_t patience = ep->close_timeout ? ep->close_timeout : (nsec_t)timeout;
     skua_err err = close_ep(ep, force ? 0 : patience ? patience : DEFAULT_CLOSE_TIMEOUT, force);
     /* Callers answer this one by forcing the close, so it must not reach a handler that exits. */
     if (err == SKUA_ERR_TIMEOUT)
         return PSM2_EP_CLOSE_TIMEOUT;
-    return err ? shim_raise_engine(ep, NULL, err) : PSM2_OK;
+    return err ? shim_raise_engine(ep, nullptr, err) : PSM2_OK;
 }
 
 static bool take_first(psm2_ep_t ep, void *first)
@@ -210,11 +211,11 @@ psm2_error_t shim_query_eps(int *count, void *infos,
     if (error)
         return error;
     if (!count || *count < 1 || !infos)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "ep_query needs room for at least one answer");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "ep_query needs room for at least one answer");
     struct ep_query query = { .infos = infos, .store = store, .room = *count };
     shim_find_ep(describe_ep, &query);
     if (!query.count)
-        return shim_fail(NULL, PSM2_EP_WAS_CLOSED, "no endpoint is open");
+        return shim_fail(nullptr, PSM2_EP_WAS_CLOSED, "no endpoint is open");
     *count = query.count;
     return PSM2_OK;
 }

@@ -13,7 +13,7 @@ const char *shim_getenv(const char *variable)
     char name[64];
     snprintf(name, sizeof name, "%s_%s", shim_api.name, variable);
     const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 psm2_error_t shim_read_number(const char *variable, uint32_t *number)

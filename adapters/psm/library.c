@@ -11,14 +11,14 @@ static atomic_int users;
 psm2_error_t psm2_init(int *major, int *minor)
 {
     if (!major || !minor)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "init needs the caller's version");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "init needs the caller's version");
     if (*major < 1 || *major > shim_api.major)
-        return shim_fail(NULL, PSM2_INIT_BAD_API_VERSION, "version %d.%d is wanted, not %d.%d",
+        return shim_fail(nullptr, PSM2_INIT_BAD_API_VERSION, "version %d.%d is wanted, not %d.%d",
                          *major, *minor, shim_api.major, shim_api.minor);
     uint32_t mask = shim_debug_mask;
     psm2_error_t error = shim_read_number("TRACEMASK", &mask);
     if (error)
-        return shim_raise(NULL, error);
+        return shim_raise(nullptr, error);
     shim_debug_mask = mask;
 
     pthread_mutex_lock(&users_lock);
@@ -41,12 +41,13 @@ psm2_error_t psm2_finalize(void)
         shim_free_hostnames();
     }
     pthread_mutex_unlock(&users_lock);
-    return started ? PSM2_OK : shim_fail(NULL, PSM2_INIT_NOT_INIT, "finalize has no init to undo");
+    return started ? PSM2_OK
+                   : shim_fail(nullptr, PSM2_INIT_NOT_INIT, "finalize has no init to undo");
 }
 
 psm2_error_t shim_check_started(void)
 {
-    return users ? PSM2_OK : shim_fail(NULL, PSM2_INIT_NOT_INIT, "init has not been called");
+    return users ? PSM2_OK : shim_fail(nullptr, PSM2_INIT_NOT_INIT, "init has not been called");
 }
 
 void psm2_uuid_generate(psm2_uuid_t uuid)
@@ -55,5 +56,5 @@ void psm2_uuid_generate(psm2_uuid_t uuid)
     bool failed = getentropy(uuid, sizeof(psm2_uuid_t)) != 0;
     cancel_restore(before);
     if (failed)
-        shim_fail(NULL, PSM2_EP_NO_RESOURCES, "cannot make a job key: %m");
+        shim_fail(nullptr, PSM2_EP_NO_RESOURCES, "cannot make a job key: %m");
 }

@@ -78,7 +78,7 @@ static void add_counter(void *stats, const char *transport, const char *counter,
 
 void psm2_mq_get_stats(psm2_mq_t mq, psm2_mq_stats_t *stats)
 {
-    *stats = (psm2_mq_stats_t){ 0 };
+    *stats = (psm2_mq_stats_t){};
     skua_ep_counters(mq->engine, add_counter, stats);
     stats->tx_num = stats->tx_eager_num + stats->tx_rndv_num;
     stats->rx_user_num -= stats->rx_sys_num;

@@ -74,10 +74,10 @@ psm2_error_t psm2_map_nid_hostname(int count, const uint64_t *nids, const char *
     if (error)
         return error;
     if (!nids || !hostnames)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "map_nid_hostname needs nids and host names");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "map_nid_hostname needs nids and host names");
     for (int i = 0; i < count; i++)
         if (hostnames[i] && !add_hostname(nids[i], hostnames[i]))
-            return shim_fail(NULL, PSM2_NO_MEMORY, "no memory for a host name");
+            return shim_fail(nullptr, PSM2_NO_MEMORY, "no memory for a host name");
     return PSM2_OK;
 }
 
@@ -85,7 +85,7 @@ void shim_free_hostnames(void)
 {
     pthread_mutex_lock(&hosts_lock);
     tdestroy(hosts, free);
-    hosts = NULL;
+    hosts = nullptr;
     pthread_mutex_unlock(&hosts_lock);
 }
 
@@ -95,7 +95,7 @@ void psm2_epaddr_setlabel(psm2_epaddr_t epaddr, const char *label)
     if (!epaddr)
         return;
     size_t size = label ? strlen(label) + 1 : 0;
-    struct label *copy = label ? malloc(sizeof *copy + size) : NULL;
+    struct label *copy = label ? malloc(sizeof *copy + size) : nullptr;
     skua_ep_lock(epaddr->ep->mq.engine);
     if (epaddr->label)
         list_remove(&epaddr->label->labelled);

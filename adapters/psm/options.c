@@ -25,7 +25,7 @@ static struct option mq_option(psm2_mq_t mq, int name)
     case PSM2_MQ_OPT_SYSBUF_MYBYTES:
         return OPTION(mq->sysbuf_mbytes, ep_of_mq(mq));
     default:
-        return (struct option){ 0 };
+        return (struct option){};
     }
 }
 
@@ -34,7 +34,7 @@ static struct option am_option(int name)
     const uint32_t *limit = name == PSM2_AM_OPT_FRAG_SZ    ? &shim_api.am.max_request_short
                             : name == PSM2_AM_OPT_NARGS    ? &shim_api.am.max_nargs
                             : name == PSM2_AM_OPT_HANDLERS ? &shim_api.am.max_handlers
-                                                           : NULL;
+                                                           : nullptr;
     return (struct option){ .value = (void *)limit, .size = sizeof *limit, .read_only = true };
 }
 
@@ -43,18 +43,18 @@ static struct option find_option(psm2_component_t component, void *object, int n
     psm2_ep_t ep = object;
     psm2_epaddr_t epaddr = object;
     if (component == PSM2_COMPONENT_CORE && name == PSM2_CORE_OPT_DEBUG)
-        return OPTION(shim_debug_mask, NULL);
+        return OPTION(shim_debug_mask, nullptr);
     if (component == PSM2_COMPONENT_AM)
         return am_option(name);
     if (!object)
-        return (struct option){ 0 };
+        return (struct option){};
     if (component == PSM2_COMPONENT_CORE && name == PSM2_CORE_OPT_EP_CTXT)
         return OPTION(epaddr->context, epaddr->ep);
     if (component == PSM2_COMPONENT_IB && name == PSM2_IB_OPT_DF_SL)
         return OPTION(ep->service_level, ep);
     if (component == PSM2_COMPONENT_IB && name == PSM2_IB_OPT_EP_SL)
         return OPTION(epaddr->service_level, epaddr->ep);
-    return component == PSM2_COMPONENT_MQ ? mq_option(object, name) : (struct option){ 0 };
+    return component == PSM2_COMPONENT_MQ ? mq_option(object, name) : (struct option){};
 }
 
 /* Explains its errors. A queue's options have never needed a size. */
@@ -88,7 +88,7 @@ psm2_error_t psm2_getopt(psm2_component_t component, const void *object, int opt
     struct option found = find_option(component, (void *)object, option);
     psm2_error_t error = check(&found, component, option, value, size);
     if (error)
-        return shim_raise(NULL, error);
+        return shim_raise(nullptr, error);
     copy_value(&found, value, found.value);
     return PSM2_OK;
 }
@@ -100,18 +100,18 @@ psm2_error_t psm2_setopt(psm2_component_t component, const void *object, int opt
     const void *bytes = option == PSM2_CORE_OPT_EP_CTXT ? (const void *)&value : value;
     psm2_error_t error = check(&found, component, option, bytes, &size);
     if (error)
-        return shim_raise(NULL, error);
+        return shim_raise(nullptr, error);
     if (found.read_only)
-        return shim_fail(NULL, PSM2_OPT_READONLY, "option %#x cannot be set", option);
+        return shim_fail(nullptr, PSM2_OPT_READONLY, "option %#x cannot be set", option);
     if (component == PSM2_COMPONENT_IB && *(const uint8_t *)bytes > MAX_SERVICE_LEVEL)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "service levels end at %d", MAX_SERVICE_LEVEL);
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "service levels end at %d", MAX_SERVICE_LEVEL);
     copy_value(&found, found.value, bytes);
     return PSM2_OK;
 }
 
 psm2_error_t psm2_mq_getopt(psm2_mq_t mq, int option, void *value)
 {
-    return psm2_getopt(PSM2_COMPONENT_MQ, mq, option, value, NULL);
+    return psm2_getopt(PSM2_COMPONENT_MQ, mq, option, value, nullptr);
 }
 
 psm2_error_t psm2_mq_setopt(psm2_mq_t mq, int option, const void *value)

@@ -5,7 +5,7 @@ psm2_epaddr_t shim_meet(psm2_ep_t ep, skua_epaddr *peer)
 {
     psm2_epaddr_t epaddr = pool_get(&ep->epaddrs);
     if (!epaddr)
-        return NULL;
+        return nullptr;
     *epaddr = (struct psm2_epaddr){
         .engine = peer,
         .ep = ep,
@@ -21,10 +21,11 @@ psm2_epaddr_t shim_meet(psm2_ep_t ep, skua_epaddr *peer)
 static skua_err reach(psm2_ep_t ep, psm2_epid_t epid, psm2_epaddr_t *epaddr)
 {
     skua_epaddr *peer;
-    *epaddr = NULL;
+    *epaddr = nullptr;
     skua_err err = skua_connect_epid(ep->mq.engine, epid, &peer);
     if (err)
-        return fail(err, "cannot connect to %s: %s", shim_name_of(epid, NULL).text, explanation());
+        return fail(err, "cannot connect to %s: %s", shim_name_of(epid, nullptr).text,
+                    explanation());
     *epaddr = shim_epaddr(ep, peer);
     return *epaddr ? SKUA_OK : fail(SKUA_ERR_MEMORY, "no memory for an epaddr");
 }
@@ -63,7 +64,8 @@ static bool is_finished(psm2_epaddr_t epaddr)
 {
     psm2_mq_t mq = &epaddr->ep->mq;
     return skua_epaddr_error(epaddr->engine) &&
-           skua_mq_probe(mq->engine, &(skua_match){ .source = epaddr->engine }, NULL) != SKUA_OK &&
+           skua_mq_probe(mq->engine, &(skua_match){ .source = epaddr->engine }, nullptr) !=
+               SKUA_OK &&
            list_empty(&mq->complete) && !mq->claimed;
 }
 
@@ -74,8 +76,8 @@ static void disconnect_one(psm2_ep_t ep, psm2_epaddr_t epaddr)
     if (epaddr->disconnected)
         return;
     epaddr->disconnected = true;
-    epaddr->context = NULL;
-    psm2_epaddr_setlabel(epaddr, NULL);
+    epaddr->context = nullptr;
+    psm2_epaddr_setlabel(epaddr, nullptr);
     if (is_finished(epaddr)) {
         skua_disconnect(epaddr->engine, 0);
         pool_put(&ep->epaddrs, epaddr);
@@ -94,7 +96,7 @@ psm2_error_t psm2_ep_disconnect(psm2_ep_t ep, int count, psm2_epaddr_t *epaddrs,
             continue;
         if (epaddrs[i] && epaddrs[i]->ep == ep) {
             disconnect_one(ep, epaddrs[i]);
-            epaddrs[i] = NULL;
+            epaddrs[i] = nullptr;
             errors[i] = PSM2_OK;
         } else {
             last = errors[i] = PSM2_EPID_UNKNOWN;
@@ -128,7 +130,7 @@ psm2_error_t psm2_ep_epid_share_memory(psm2_ep_t ep, psm2_epid_t epid, int *resu
         epaddr->disconnected = true;
     *result = !err && epaddr->route != ROUTE_NETWORK;
     skua_ep_unlock(ep->mq.engine);
-    return err && err != SKUA_ERR_UNREACHABLE ? shim_raise_engine(ep, NULL, err) : PSM2_OK;
+    return err && err != SKUA_ERR_UNREACHABLE ? shim_raise_engine(ep, nullptr, err) : PSM2_OK;
 }
 
 struct lookup {
@@ -143,7 +145,7 @@ static bool look_in(psm2_ep_t ep, void *arg)
     lookup->any_ep = true;
     skua_ep_lock(ep->mq.engine);
     skua_epaddr *peer = skua_epaddr_find(ep->mq.engine, lookup->epid);
-    psm2_epaddr_t epaddr = peer ? shim_epaddr(ep, peer) : NULL;
+    psm2_epaddr_t epaddr = peer ? shim_epaddr(ep, peer) : nullptr;
     bool found = epaddr && !epaddr->disconnected;
     if (found)
         *lookup->conn = (psm2_epconn_t){ .addr = epaddr, .ep = ep, .mq = &ep->mq };
@@ -151,7 +153,7 @@ static bool look_in(psm2_ep_t ep, void *arg)
     return found;
 }
 
-/* Looks in every endpoint if ep is NULL. */
+/* Looks in every endpoint if ep is nullptr. */
 static psm2_error_t look_up(psm2_ep_t ep, psm2_epid_t epid, psm2_epconn_t *conn)
 {
     psm2_error_t error = shim_check_started();
@@ -163,25 +165,26 @@ static psm2_error_t look_up(psm2_ep_t ep, psm2_epid_t epid, psm2_epconn_t *conn)
     if (ep ? look_in(ep, &lookup) : shim_find_ep(look_in, &lookup))
         return PSM2_OK;
     if (!lookup.any_ep)
-        return shim_fail(NULL, PSM2_EP_WAS_CLOSED, "no endpoint is open");
-    return shim_fail(ep, PSM2_EPID_UNKNOWN, "%s is not connected", shim_name_of(epid, NULL).text);
+        return shim_fail(nullptr, PSM2_EP_WAS_CLOSED, "no endpoint is open");
+    return shim_fail(ep, PSM2_EPID_UNKNOWN, "%s is not connected",
+                     shim_name_of(epid, nullptr).text);
 }
 
 psm2_error_t psm2_ep_epid_lookup(psm2_epid_t epid, psm2_epconn_t *conn)
 {
-    return look_up(NULL, epid, conn);
+    return look_up(nullptr, epid, conn);
 }
 
 psm2_error_t psm2_ep_epid_lookup2(psm2_ep_t ep, psm2_epid_t epid, psm2_epconn_t *conn)
 {
     return ep ? look_up(ep, epid, conn)
-              : shim_fail(NULL, PSM2_EP_WAS_CLOSED, "epid_lookup2 needs an endpoint");
+              : shim_fail(nullptr, PSM2_EP_WAS_CLOSED, "epid_lookup2 needs an endpoint");
 }
 
 psm2_error_t psm2_epaddr_to_epid(psm2_epaddr_t epaddr, psm2_epid_t *epid)
 {
     if (!epaddr || !epid)
-        return shim_fail(NULL, PSM2_PARAM_ERR, "epaddr_to_epid needs an epaddr and a result");
+        return shim_fail(nullptr, PSM2_PARAM_ERR, "epaddr_to_epid needs an epaddr and a result");
     *epid = epaddr->epid;
     return PSM2_OK;
 }
@@ -195,5 +198,5 @@ void psm2_epaddr_setctxt(psm2_epaddr_t epaddr, void *context)
 /* Acquire, paired with the release above: whoever sees the pointer also sees what it points to. */
 void *psm2_epaddr_getctxt(psm2_epaddr_t epaddr)
 {
-    return epaddr ? atomic_load_explicit(&epaddr->context, memory_order_acquire) : NULL;
+    return epaddr ? atomic_load_explicit(&epaddr->context, memory_order_acquire) : nullptr;
 }

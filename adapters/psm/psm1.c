@@ -41,5 +41,5 @@ psm_error_t psm_am_register_handlers(psm_ep_t ep, const psm_am_handler_fn_t *han
                                      int *indices)
 {
     return (psm_error_t)shim_register((psm2_ep_t)ep, run_handler, (shim_function *const *)handlers,
-                                      NULL, count, indices);
+                                      nullptr, count, indices);
 }

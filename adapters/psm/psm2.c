@@ -54,7 +54,8 @@ static void run_handler_2(skua_token *token, const uint64_t *args, unsigned narg
 psm2_error_t psm2_am_register_handlers(psm2_ep_t ep, const psm2_am_handler_fn_t *handlers,
                                        int count, int *indices)
 {
-    return shim_register(ep, run_handler, (shim_function *const *)handlers, NULL, count, indices);
+    return shim_register(ep, run_handler, (shim_function *const *)handlers, nullptr, count,
+                         indices);
 }
 
 psm2_error_t psm2_am_register_handlers_2(psm2_ep_t ep, const psm2_am_handler_2_fn_t *handlers,

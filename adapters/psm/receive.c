@@ -10,7 +10,7 @@ INLINE skua_match wide_match(psm2_epaddr_t from, const psm2_mq_tag_t *tag,
                              const psm2_mq_tag_t *selector)
 {
     return (skua_match){
-        .source = from ? from->engine : NULL,
+        .source = from ? from->engine : nullptr,
         .tag = tag_from_words(tag),
         .mask = tag_from_words(selector),
     };
@@ -74,7 +74,7 @@ FLATTEN psm2_error_t psm2_mq_irecv(psm2_mq_t mq, uint64_t tag, uint64_t selector
                                    uint32_t flags UNUSED, void *buffer, uint32_t length,
                                    void *context, psm2_mq_req_t *req)
 {
-    return irecv(mq, NULL, narrow_match(tag, selector), buffer, length, context, req);
+    return irecv(mq, nullptr, narrow_match(tag, selector), buffer, length, context, req);
 }
 
 FLATTEN psm2_error_t psm2_mq_irecv2(psm2_mq_t mq, psm2_epaddr_t from, psm2_mq_tag_t *tag,
@@ -84,16 +84,16 @@ FLATTEN psm2_error_t psm2_mq_irecv2(psm2_mq_t mq, psm2_epaddr_t from, psm2_mq_ta
     return irecv(mq, from, wide_match(from, tag, selector), buffer, length, context, req);
 }
 
-/* With the endpoint locked. Also takes the message out of matching, unless claimer is NULL. */
+/* With the endpoint locked. Also takes the message out of matching, unless claimer is nullptr. */
 static skua_err look(psm2_mq_t mq, const skua_match *match, psm2_mq_req_t *claimer,
                      struct status_out out)
 {
-    skua_status status = { 0 };
+    skua_status status = {};
     skua_err err = skua_mq_probe(mq->engine, match, &status);
     if (err)
         return err;
     status.received = status.length;
-    struct psm2_mq_req_user found = { 0 };
+    struct psm2_mq_req_user found = {};
     if (!describe_message(mq, &status, &found))
         return fail(SKUA_ERR_MEMORY, "no memory for an epaddr");
     report_status(&found, out);
@@ -106,7 +106,7 @@ static skua_err look(psm2_mq_t mq, const skua_match *match, psm2_mq_req_t *claim
     *claimer = req;
     mq->claimed++;
     /* The message is still there, as the lock has been held. */
-    return skua_mq_claim(mq->engine, match, NULL, &req->claimed);
+    return skua_mq_claim(mq->engine, match, nullptr, &req->claimed);
 }
 
 static psm2_error_t probe(psm2_mq_t mq, psm2_epaddr_t from, skua_match match,
@@ -127,19 +127,19 @@ static psm2_error_t probe(psm2_mq_t mq, psm2_epaddr_t from, skua_match match,
 
 psm2_error_t psm2_mq_iprobe(psm2_mq_t mq, uint64_t tag, uint64_t selector, psm2_mq_status_t *status)
 {
-    return probe(mq, NULL, narrow_match(tag, selector), NULL, NARROW(status));
+    return probe(mq, nullptr, narrow_match(tag, selector), nullptr, NARROW(status));
 }
 
 psm2_error_t psm2_mq_iprobe2(psm2_mq_t mq, psm2_epaddr_t from, psm2_mq_tag_t *tag,
                              psm2_mq_tag_t *selector, psm2_mq_status2_t *status)
 {
-    return probe(mq, from, wide_match(from, tag, selector), NULL, WIDE(status));
+    return probe(mq, from, wide_match(from, tag, selector), nullptr, WIDE(status));
 }
 
 psm2_error_t psm2_mq_improbe(psm2_mq_t mq, uint64_t tag, uint64_t selector, psm2_mq_req_t *req,
                              psm2_mq_status_t *status)
 {
-    return probe(mq, NULL, narrow_match(tag, selector), req, NARROW(status));
+    return probe(mq, nullptr, narrow_match(tag, selector), req, NARROW(status));
 }
 
 psm2_error_t psm2_mq_improbe2(psm2_mq_t mq, psm2_epaddr_t from, psm2_mq_tag_t *tag,
@@ -155,7 +155,7 @@ static skua_err receive_claimed(psm2_mq_t mq, psm2_mq_req_t req, void *buffer, u
 {
     if (!req || req->state != REQUEST_CLAIMED)
         return fail(SKUA_ERR_ARGUMENT, "mq_imrecv needs a request from mq_improbe");
-    skua_recv recv = prepare(req, (skua_match){ 0 }, buffer, length, context);
+    skua_recv recv = prepare(req, (skua_match){}, buffer, length, context);
     req->state = REQUEST_PENDING;
     skua_err err = skua_mq_irecv_claimed(mq->engine, req->claimed, &recv, &req->engine);
     if (err)
@@ -171,7 +171,7 @@ psm2_error_t psm2_mq_imrecv(psm2_mq_t mq, uint32_t flags UNUSED, void *buffer, u
     skua_ep_lock(mq->engine);
     skua_err err = receive_claimed(mq, *req, buffer, length, context);
     skua_ep_unlock(mq->engine);
-    return err ? shim_raise_engine(ep_of_mq(mq), NULL, err) : PSM2_OK;
+    return err ? shim_raise_engine(ep_of_mq(mq), nullptr, err) : PSM2_OK;
 }
 
 psm2_error_t psm2_mq_cancel(psm2_mq_req_t *req)

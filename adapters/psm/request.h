@@ -89,7 +89,7 @@ INLINE void tag_to_words(skua_tag tag, psm2_mq_tag_t *words)
     store_both(words, tag.low, tag.high);
 }
 
-/* The application's two kinds of status. At most one is not NULL. */
+/* The application's two kinds of status. At most one is not nullptr. */
 struct status_out {
     psm2_mq_status_t *narrow;
     psm2_mq_status2_t *wide;

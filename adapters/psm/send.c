@@ -88,7 +88,7 @@ INLINE psm2_error_t isend(psm2_mq_t mq, psm2_epaddr_t to, uint32_t flags, skua_t
     skua_ep_lock(mq->engine);
     psm2_mq_req_t req = request_new(mq, REQUEST_COMPLETE, true);
     if (unlikely(!req))
-        return request_hand_out(mq, NULL, to, fail_for_request(), handle);
+        return request_hand_out(mq, nullptr, to, fail_for_request(), handle);
     req->user.peer = to;
     tag_to_words(tag, &req->user.tag);
     store_both(&req->user.buf, (uintptr_t)buffer, pair(length, PSM2_OK));
@@ -97,7 +97,7 @@ INLINE psm2_error_t isend(psm2_mq_t mq, psm2_epaddr_t to, uint32_t flags, skua_t
     if (unlikely(err))
         return send_later(req, err, flags, handle);
     request_enqueue(req->mq, req);
-    return request_hand_out(req->mq, req, NULL, SKUA_OK, handle);
+    return request_hand_out(req->mq, req, nullptr, SKUA_OK, handle);
 }
 
 FLATTEN psm2_error_t psm2_mq_send(psm2_mq_t mq, psm2_epaddr_t to, uint32_t flags, uint64_t tag,

@@ -79,11 +79,11 @@ static inline psm2_ep_t ep_of_mq(psm2_mq_t mq)
 
 /* errors.c. These run the application's error handler, so call them with no lock held. */
 
-/* Explains an error and returns what the handler of ep, which may be NULL, makes of it. */
+/* Explains an error and returns what the handler of ep, which may be nullptr, makes of it. */
 #define shim_fail(ep, error, ...) shim_raise(ep, fail(error, __VA_ARGS__))
 /* The same, for an error that has been explained. */
 COLD psm2_error_t shim_raise(psm2_ep_t ep, psm2_error_t error);
-/* The same, and puts the name of the peer, unless that is NULL, before the explanation. */
+/* The same, and puts the name of the peer, unless that is nullptr, before the explanation. */
 COLD psm2_error_t shim_raise_about(psm2_ep_t ep, psm2_epaddr_t peer, psm2_error_t error);
 #define shim_raise_engine(ep, peer, err) shim_raise_about(ep, peer, shim_error_code(err))
 
@@ -103,7 +103,7 @@ struct shim_environment {
 
 psm2_error_t shim_read_environment(struct shim_environment *environment);
 psm2_error_t shim_read_number(const char *variable, uint32_t *number);
-/* The value of PSM_variable or PSM2_variable, or NULL if that is not set or empty. */
+/* The value of PSM_variable or PSM2_variable, or nullptr if that is not set or empty. */
 const char *shim_getenv(const char *variable);
 enum route shim_route_of(const char *transport);
 
@@ -121,7 +121,7 @@ bool shim_find_ep(bool (*visit)(psm2_ep_t ep, void *arg), void *arg);
 psm2_error_t shim_query_eps(int *count, void *infos,
                             void (*store)(void *infos, int index, const psm2_epinfo_t *info));
 
-/* peers.c. Call these with the endpoint locked; they return NULL if memory runs out. */
+/* peers.c. Call these with the endpoint locked; they return nullptr if memory runs out. */
 
 COLD psm2_epaddr_t shim_meet(psm2_ep_t ep, skua_epaddr *peer);
 
@@ -137,7 +137,8 @@ struct shim_name {
     char text[128];
 };
 
-/* For messages: the epid, after the peer's label or host name if it has one. peer may be NULL. */
+/* For messages: the epid, after the peer's label or host name if it has one. peer may be nullptr.
+ */
 struct shim_name shim_name_of(psm2_epid_t epid, psm2_epaddr_t peer);
 void shim_free_labels(psm2_ep_t ep);
 void shim_free_hostnames(void);
@@ -148,7 +149,8 @@ void shim_mq_open(psm2_mq_t mq, const struct shim_environment *environment);
 
 /* am.c */
 
-/* Gives out indices. The engine will call run with a struct shim_handler. contexts may be NULL. */
+/* Gives out indices. The engine will call run with a struct shim_handler. contexts may be nullptr.
+ */
 psm2_error_t shim_register(psm2_ep_t ep, skua_handler *run, shim_function *const *functions,
                            void *const *contexts, int count, int *indices);
 
@@ -177,7 +179,7 @@ INLINE int shim_before_handler(const struct shim_handler *handler, const skua_to
     return shim_before_callback(handler->ep);
 }
 
-/* In a handler. NULL if memory ran out. */
+/* In a handler. nullptr if memory ran out. */
 INLINE psm2_epaddr_t shim_sender(const skua_token *token)
 {
     return skua_epaddr_context(skua_token_source(token));

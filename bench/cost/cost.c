@@ -42,15 +42,15 @@ static struct pair pair_that_has_talked(void)
     struct pair pair;
     skua_addr addr;
     skua_req sent, received;
-    check(skua_ep_open(NULL, &pair.from));
-    check(skua_ep_open(NULL, &pair.to));
+    check(skua_ep_open(nullptr, &pair.from));
+    check(skua_ep_open(nullptr, &pair.to));
     /* A launcher would pass the address on now, and the helper thread finds us away. */
     nsec_t before = clock_now();
     usleep(3000);
     pair.slept = clock_now() - before;
     skua_ep_address(pair.to, &addr);
     check(skua_connect(pair.from, &addr, &pair.peer));
-    check(skua_mq_irecv(pair.to, &(skua_recv){ 0 }, &received));
+    check(skua_mq_irecv(pair.to, &(skua_recv){}, &received));
     check(skua_mq_isend(&(skua_send){ .to = pair.peer }, &sent));
     while (!skua_mq_test(&sent) || !skua_mq_test(&received)) {
         skua_poll(pair.to);
@@ -65,11 +65,11 @@ static void start(const char *began)
     if (!began) {
         char now[32];
         snprintf(now, sizeof now, "%" PRIu64, clock_now());
-        execl("/proc/self/exe", "cost", "start", now, NULL);
+        execl("/proc/self/exe", "cost", "start", now, nullptr);
         err(1, "cannot run again");
     }
     nsec_t slept = pair_that_has_talked().slept;
-    tell("start_ms", (double)(clock_now() - slept - strtoull(began, NULL, 10)) / MSEC);
+    tell("start_ms", (double)(clock_now() - slept - strtoull(began, nullptr, 10)) / MSEC);
 }
 
 static double heap_in_use(void)
@@ -89,8 +89,8 @@ static void unexpected(void)
         continue;
     tell("unexpected_bytes", (heap_in_use() - before) / MESSAGES);
     /* A search for the last of them builds an index. */
-    check(skua_mq_probe(pair.to, &(skua_match){ NULL, { MESSAGES - 1, 0 }, { UINT64_MAX, 0 } },
-                        NULL));
+    check(skua_mq_probe(pair.to, &(skua_match){ nullptr, { MESSAGES - 1, 0 }, { UINT64_MAX, 0 } },
+                        nullptr));
     tell("indexed_bytes", (heap_in_use() - before) / MESSAGES);
 }
 
@@ -104,12 +104,12 @@ static void wait_a_second(void)
 {
     struct pair pair = pair_that_has_talked();
     nsec_t before = cpu_time();
-    skua_wait(pair.to, never, NULL, SEC);
+    skua_wait(pair.to, never, nullptr, SEC);
     tell("wait_percent", 100.0 * (double)(cpu_time() - before) / SEC);
     skua_mem *mem;
-    check(skua_mem_alloc(pair.to, 1, NULL, &mem));
+    check(skua_mem_alloc(pair.to, 1, nullptr, &mem));
     before = cpu_time();
-    skua_mem_wait(pair.to, never, NULL, SEC);
+    skua_mem_wait(pair.to, never, nullptr, SEC);
     tell("mem_wait_percent", 100.0 * (double)(cpu_time() - before) / SEC);
 }
 
@@ -121,7 +121,7 @@ static double kilobytes_of(const char *path, const char *field)
     for (char line[256]; file && fgets(line, sizeof line, file);) {
         if (strncmp(line, field, strlen(field)) == 0) {
             fclose(file);
-            return strtod(line + strlen(field), NULL);
+            return strtod(line + strlen(field), nullptr);
         }
     }
     errx(1, "cannot read %s from %s", field, path);
@@ -165,7 +165,7 @@ static void all_to_all(skua_job *job, size_t length, const char *name)
     check(skua_job_barrier(job));
     nsec_t before = cpu_time();
     for (int i = 1; i < size; i++) {
-        const skua_recv recv = { { NULL, { (uint64_t)i, 0 }, { UINT64_MAX, 0 } },
+        const skua_recv recv = { { nullptr, { (uint64_t)i, 0 }, { UINT64_MAX, 0 } },
                                  buffers + (size_t)i * length,
                                  .capacity = length };
         check(skua_mq_irecv(skua_job_ep(job), &recv, &reqs[size + i]));
@@ -204,7 +204,7 @@ static void poll_idly(skua_ep *ep)
 static void ranks(bool polls)
 {
     skua_job *job;
-    check(skua_job_join(NULL, &job));
+    check(skua_job_join(nullptr, &job));
     check(skua_job_barrier(job));
     tell("pss_before_kib", kilobytes_of("/proc/self/smaps_rollup", "Pss:"));
     all_to_all(job, 8, "first_us");

@@ -50,7 +50,7 @@ static nsec_t move(struct line *line)
     for (ssize_t size; spare && (size = read(line->in, spare->bytes, PACKET_ROOM)) > 0;) {
         struct packet *packet = *line->end = spare;
         spare = packet->next;
-        packet->next = NULL;
+        packet->next = nullptr;
         line->free_at =
             max_size(line->free_at, clock_now()) + (nsec_t)((double)size * line->nsec_per_byte);
         packet->due = line->free_at + line->delay;
@@ -72,7 +72,7 @@ static nsec_t move(struct line *line)
 
 int main(int argc, char **argv)
 {
-    if (argc != 5 || strtod(argv[2], NULL) <= 0)
+    if (argc != 5 || strtod(argv[2], nullptr) <= 0)
         errx(2, "usage: delay-line MICROSECONDS GBITS NAME NAME");
     static struct packet packets[SLOTS];
     for (size_t i = 0; i < SLOTS; i++) {
@@ -81,13 +81,14 @@ int main(int argc, char **argv)
     }
     int a = make_device(argv[3]), b = make_device(argv[4]);
     struct line there = {
-        a, b, strtoul(argv[1], NULL, 10) * USEC, 0, 8 / strtod(argv[2], NULL), NULL, &there.head
+        a,       b,          strtoul(argv[1], nullptr, 10) * USEC, 0, 8 / strtod(argv[2], nullptr),
+        nullptr, &there.head
     };
-    struct line back = { b, a, 0, 0, 0, NULL, &back.head };
+    struct line back = { b, a, 0, 0, 0, nullptr, &back.head };
     prctl(PR_SET_TIMERSLACK, 1);
     for (;;) {
         nsec_t due = earlier(move(&there), move(&back)), now = clock_now();
         struct timespec timeout = to_timespec(earlier(due - earlier(now, due), SEC));
-        ppoll((struct pollfd[]){ { a, POLLIN, 0 }, { b, POLLIN, 0 } }, 2, &timeout, NULL);
+        ppoll((struct pollfd[]){ { a, POLLIN, 0 }, { b, POLLIN, 0 } }, 2, &timeout, nullptr);
     }
 }

@@ -35,8 +35,8 @@ static int exchange(int rank, char *buffer, int size, int window, int tag)
 static void run(int rank, const char *test, nsec_t duration)
 {
     const char *colon = strchr(test, ':');
-    size_t size = colon ? strtoul(colon + 1, NULL, 10) : 0;
-    char *buffer = size && size <= INT32_MAX ? calloc(1, size) : NULL;
+    size_t size = colon ? strtoul(colon + 1, nullptr, 10) : 0;
+    char *buffer = size && size <= INT32_MAX ? calloc(1, size) : nullptr;
     if (!buffer)
         errx(2, "cannot run '%s'", test);
     int window = strncmp(test, "latency", strlen("latency")) == 0 ? 1 : WINDOW;
@@ -60,7 +60,7 @@ int main(int argc, char **argv)
 {
     if (getopt(argc, argv, "t:") != 't')
         errx(2, "usage: mpi-steady -t MILLISECONDS latency:SIZE | bandwidth:SIZE");
-    nsec_t duration = strtoul(optarg, NULL, 10) * MSEC;
+    nsec_t duration = strtoul(optarg, nullptr, 10) * MSEC;
     int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

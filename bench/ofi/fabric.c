@@ -52,14 +52,14 @@ static void start_send(uint64_t tag, const void *data, size_t size)
 {
     bool injects = size <= info->tx_attr->inject_size;
     while (is_refused(injects ? fi_tinject(ep, data, size, peer, tag)
-                              : fi_tsend(ep, data, size, NULL, peer, tag, NULL)))
+                              : fi_tsend(ep, data, size, nullptr, peer, tag, nullptr)))
         continue;
     unfinished += !injects;
 }
 
 static void start_receive(uint64_t tag, void *buffer, size_t size)
 {
-    while (is_refused(fi_trecv(ep, buffer, size, NULL, peer, tag, 0, NULL)))
+    while (is_refused(fi_trecv(ep, buffer, size, nullptr, peer, tag, 0, nullptr)))
         continue;
     unfinished++;
 }
@@ -84,9 +84,9 @@ static void ping_pong(const struct load *load, uint64_t count)
 static void signal_rank_0(void)
 {
     if (rank == 0)
-        start_receive(TAG_SIGNAL, NULL, 0);
+        start_receive(TAG_SIGNAL, nullptr, 0);
     else
-        start_send(TAG_SIGNAL, NULL, 0);
+        start_send(TAG_SIGNAL, nullptr, 0);
     finish();
 }
 
@@ -115,22 +115,22 @@ static void connect_ranks(void)
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->mr_mode = FI_MR_VIRT_ADDR;
-    CHECK(fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info));
+    CHECK(fi_getinfo(FI_VERSION(1, 17), nullptr, nullptr, 0, hints, &info));
     fi_freeinfo(hints);
-    CHECK(fi_fabric(info->fabric_attr, &fabric, NULL));
-    CHECK(fi_domain(fabric, info, &domain, NULL));
-    CHECK(fi_av_open(domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &av, NULL));
-    CHECK(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_TAGGED }, &cq, NULL));
-    CHECK(fi_endpoint(domain, info, &ep, NULL));
+    CHECK(fi_fabric(info->fabric_attr, &fabric, nullptr));
+    CHECK(fi_domain(fabric, info, &domain, nullptr));
+    CHECK(fi_av_open(domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &av, nullptr));
+    CHECK(fi_cq_open(domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_TAGGED }, &cq, nullptr));
+    CHECK(fi_endpoint(domain, info, &ep, nullptr));
     CHECK(fi_ep_bind(ep, &av->fid, 0));
     CHECK(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV));
     CHECK(fi_enable(ep));
     char name[PAIR_MOST_BYTES] = "";
     CHECK(fi_getname(&ep->fid, name, &(size_t){ sizeof name }));
     pair_swap(name, sizeof name);
-    CHECK(fi_av_insert(av, name, 1, &peer, 0, NULL));
+    CHECK(fi_av_insert(av, name, 1, &peer, 0, nullptr));
     /* shm connects only while its peer polls. */
-    ping_pong(&(struct load){ 0 }, 1);
+    ping_pong(&(struct load){}, 1);
 }
 
 int main(int argc, char **argv)

@@ -14,13 +14,13 @@ enum { ROOM = 256000000, LINES = 64, USAGE_ERROR = 2 };
 
 /* Processors fetch lines in pairs. */
 struct word {
-    _Alignas(2 * CACHE_LINE) long value;
+    alignas(2 * CACHE_LINE) long value;
 };
 
 static struct heap {
-    _Alignas(4 * KIB) unsigned char room[ROOM + CACHE_LINE];
+    alignas(4 * KIB) unsigned char room[ROOM + CACHE_LINE];
     struct word counter, agreed, balls[LINES];
-} * heap;
+} *heap;
 
 static struct word static_counter;
 
@@ -123,7 +123,7 @@ int main(int argc, char **argv)
     if (argc < 3 || !parse_number(argv[1], MAX_MILLISECONDS, &milliseconds))
         errx(USAGE_ERROR, "Usage: oshrun -n 2 oshmem-bench MILLISECONDS TEST:SIZE...");
     shmem_init();
-    heap = shmem_align(_Alignof(struct heap), sizeof *heap);
+    heap = shmem_align(alignof(struct heap), sizeof *heap);
     if (!heap || shmem_n_pes() != 2)
         errx(USAGE_ERROR, "needs 2 PEs, with SMA_SYMMETRIC_SIZE=512M");
     memset(&heap->counter, 0, sizeof *heap - offsetof(struct heap, counter));

@@ -41,12 +41,12 @@ static void send_one(uint32_t tag, const void *data, size_t size)
 
 static void start_send(uint32_t tag, const void *data, size_t size, psm2_mq_req_t *req)
 {
-    psm2_mq_isend(mq, peer, 0, tag, data, (uint32_t)size, NULL, req);
+    psm2_mq_isend(mq, peer, 0, tag, data, (uint32_t)size, nullptr, req);
 }
 
 static void start_receive(uint32_t tag, void *buffer, size_t size, psm2_mq_req_t *req)
 {
-    psm2_mq_irecv(mq, tag, UINT64_MAX, 0, buffer, (uint32_t)size, NULL, req);
+    psm2_mq_irecv(mq, tag, UINT64_MAX, 0, buffer, (uint32_t)size, nullptr, req);
 }
 #endif /* API */
 #if API == 2
@@ -58,14 +58,15 @@ static void send_one(uint32_t tag, const void *data, size_t size)
 
 static void start_send(uint32_t tag, const void *data, size_t size, psm2_mq_req_t *req)
 {
-    psm2_mq_isend2(mq, peer, 0, &(psm2_mq_tag_t){ .tag0 = tag }, data, (uint32_t)size, NULL, req);
+    psm2_mq_isend2(mq, peer, 0, &(psm2_mq_tag_t){ .tag0 = tag }, data, (uint32_t)size, nullptr,
+                   req);
 }
 
 static void start_receive(uint32_t tag, void *buffer, size_t size, psm2_mq_req_t *req)
 {
     static psm2_mq_tag_t all = { .tag = { UINT32_MAX, UINT32_MAX, UINT32_MAX } };
     psm2_mq_irecv2(mq, PSM2_MQ_ANY_ADDR, &(psm2_mq_tag_t){ .tag0 = tag }, &all, 0, buffer,
-                   (uint32_t)size, NULL, req);
+                   (uint32_t)size, nullptr, req);
 }
 #endif /* API */
 
@@ -87,9 +88,9 @@ static void receive_one(uint32_t tag, void *buffer, size_t size)
 static void signal_rank_0(void)
 {
     if (rank == 0)
-        receive_one(TAG_SIGNAL, NULL, 0);
+        receive_one(TAG_SIGNAL, nullptr, 0);
     else
-        send_one(TAG_SIGNAL, NULL, 0);
+        send_one(TAG_SIGNAL, nullptr, 0);
 }
 
 /* The original keeps the acknowledgement of a large message for its next poll. */
@@ -154,8 +155,8 @@ static int store_payload(psm2_am_token_t token UNUSED,
 
 static void send_active(const struct load *load, size_t index)
 {
-    psm2_am_request_short(peer, 0, NULL, 0, load->out + index * load->stride, load->size,
-                          PSM2_AM_FLAG_NOREPLY, NULL, NULL);
+    psm2_am_request_short(peer, 0, nullptr, 0, load->out + index * load->stride, load->size,
+                          PSM2_AM_FLAG_NOREPLY, nullptr, nullptr);
 }
 
 static void await_active(const struct load *load, uint64_t count)
@@ -199,24 +200,24 @@ static const struct test tests[] = {
 static void connect_ranks(void)
 {
     int major = PSM2_VERNO_MAJOR, minor = PSM2_VERNO_MINOR, index;
-    psm2_error_register_handler(NULL, PSM2_ERRHANDLER_DEFAULT);
+    psm2_error_register_handler(nullptr, PSM2_ERRHANDLER_DEFAULT);
     if (psm2_init(&major, &minor) != PSM2_OK)
         errx(EXIT_FAILURE, "cannot initialise the library");
     psm2_uuid_t key, other_key;
     psm2_uuid_generate(key);
     pair_swap(memcpy(other_key, key, sizeof key), sizeof key);
     psm2_epid_t epid;
-    psm2_ep_open(rank == 0 ? key : other_key, NULL, &ep, &epid);
-    psm2_mq_init(ep, PSM2_MQ_ORDERMASK_ALL, NULL, 0, &mq);
+    psm2_ep_open(rank == 0 ? key : other_key, nullptr, &ep, &epid);
+    psm2_mq_init(ep, PSM2_MQ_ORDERMASK_ALL, nullptr, 0, &mq);
     psm2_am_register_handlers(ep, (psm2_am_handler_fn_t[]){ store_payload }, 1, &index);
     pair_swap(&epid, sizeof epid);
     psm2_error_t error;
-    psm2_ep_connect(ep, 1, &epid, NULL, &error, &peer, 0);
+    psm2_ep_connect(ep, 1, &epid, nullptr, &error, &peer, 0);
     /* The original connects only while its peer polls. */
     if (rank == 0)
-        send_one(TAG_SIGNAL, NULL, 0);
+        send_one(TAG_SIGNAL, nullptr, 0);
     else
-        receive_one(TAG_SIGNAL, NULL, 0);
+        receive_one(TAG_SIGNAL, nullptr, 0);
     signal_rank_0();
 }
 

@@ -10,7 +10,6 @@
 #include <infiniband/verbs.h>
 #include <limits.h>
 #include <mpi.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +20,7 @@ enum { MOST_WINDOW = 64, WINDOW_MEMORY = 8 * MIB };
 enum { LIBRARY, DOORBELLS, COMPLETIONS, MEASURES };
 
 static uint64_t counts[MEASURES];
-static _Thread_local uint64_t in_device;
+static thread_local uint64_t in_device;
 static int rank, baton_in, baton_out;
 static char *window_memory;
 
@@ -89,7 +88,7 @@ static void end_turn(void)
 static void end_phase(void)
 {
     for (phases++; their_phases < phases; end_turn())
-        MPI_Iprobe(!rank, 1, MPI_COMM_WORLD, &(int){ 0 }, MPI_STATUS_IGNORE);
+        MPI_Iprobe(!rank, 1, MPI_COMM_WORLD, &(int){}, MPI_STATUS_IGNORE);
 }
 
 /* Open MPI's MPI_Testall makes progress only after it has looked, so each turn has two calls. */

@@ -16,14 +16,14 @@ static const pmix_info_t collect = { .key = PMIX_COLLECT_DATA,
                                      .value = { .type = PMIX_BOOL, .data.flag = true } };
 
 static struct {
-    __typeof__(PMIx_Init) *init;
-    __typeof__(PMIx_Finalize) *finalize;
-    __typeof__(PMIx_Put) *put;
-    __typeof__(PMIx_Commit) *commit;
-    __typeof__(PMIx_Get) *get;
-    __typeof__(PMIx_Fence) *fence;
-    __typeof__(PMIx_Fence_nb) *fence_nb;
-    __typeof__(PMIx_Error_string) *error_string;
+    typeof(PMIx_Init) *init;
+    typeof(PMIx_Finalize) *finalize;
+    typeof(PMIx_Put) *put;
+    typeof(PMIx_Commit) *commit;
+    typeof(PMIx_Get) *get;
+    typeof(PMIx_Fence) *fence;
+    typeof(PMIx_Fence_nb) *fence_nb;
+    typeof(PMIx_Error_string) *error_string;
 } pmix;
 
 static pmix_proc_t self;
@@ -60,8 +60,8 @@ static skua_err connect_to_server(void)
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pmix_status_t status = pmix.init(&self, NULL, 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pmix_status_t status = pmix.init(&self, nullptr, 0);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return check(status, "PMIx_Init");
 }
 
@@ -70,7 +70,7 @@ static skua_err get(pmix_rank_t rank, const char *key, pmix_data_type_t type, pm
     pmix_proc_t owner = self;
     owner.rank = rank;
     pmix_value_t *found;
-    skua_err err = check(pmix.get(&owner, key, NULL, 0, &found), "PMIx_Get");
+    skua_err err = check(pmix.get(&owner, key, nullptr, 0, &found), "PMIx_Get");
     if (err)
         return err;
     *value = *found;
@@ -106,14 +106,15 @@ static skua_err join(struct membership *membership)
  * 22.05 a fence that collects nothing waits only for the ranks of its own host. */
 static const pmix_info_t *fence_option(void)
 {
-    return starts_with(self.nspace, "slurm.") ? &collect : NULL;
+    return starts_with(self.nspace, "slurm.") ? &collect : nullptr;
 }
 
 /* A host's server goes with its last rank, and a handler elsewhere may yet want an address. */
 static skua_err leave(void)
 {
-    skua_err err = check(pmix.fence(NULL, 0, fence_option(), fence_option() != NULL), "PMIx_Fence");
-    return err ? err : check(pmix.finalize(NULL, 0), "PMIx_Finalize");
+    skua_err err =
+        check(pmix.fence(nullptr, 0, fence_option(), fence_option() != nullptr), "PMIx_Fence");
+    return err ? err : check(pmix.finalize(nullptr, 0), "PMIx_Finalize");
 }
 
 static skua_err put_address(const skua_addr *addr)
@@ -148,10 +149,10 @@ static void on_fence(pmix_status_t status, void *context UNUSED)
 static skua_err enter_barrier(void)
 {
     pmix_status_t status =
-        pmix.fence_nb(NULL, 0, fence_option(), fence_option() != NULL, on_fence, NULL);
+        pmix.fence_nb(nullptr, 0, fence_option(), fence_option() != nullptr, on_fence, nullptr);
     if (status != PMIX_OPERATION_SUCCEEDED)
         return check(status, "PMIx_Fence_nb");
-    on_fence(PMIX_SUCCESS, NULL);
+    on_fence(PMIX_SUCCESS, nullptr);
     return SKUA_OK;
 }
 

@@ -1,7 +1,6 @@
 #include "psm/bulk/ids.h"
 
 #include "base/compiler.h"
-#include <stdbool.h>
 #include <stdlib.h>
 
 /* An id is its slot's generation, which is odd, above the slot's number. */
@@ -14,7 +13,7 @@ struct id_slot {
 static COLD bool grow(struct ids *ids)
 {
     uint32_t count = ids->count ? 2 * ids->count : 64;
-    struct id_slot *slots = count ? reallocarray(ids->slots, count, sizeof *slots) : NULL;
+    struct id_slot *slots = count ? reallocarray(ids->slots, count, sizeof *slots) : nullptr;
     if (!slots)
         return false;
     for (uint32_t i = ids->count; i < count; i++)
@@ -39,7 +38,7 @@ void *ids_find(const struct ids *ids, uint64_t id)
 {
     uint32_t number = (uint32_t)id;
     if (number >= ids->count || ids->slots[number].generation != id >> 32)
-        return NULL;
+        return nullptr;
     return ids->slots[number].object;
 }
 

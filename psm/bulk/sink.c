@@ -13,7 +13,7 @@ enum {
 };
 
 /* A sender that is silent for so long has gone away. */
-#define STALL (50 * USEC)
+constexpr nsec_t STALL = 50 * USEC;
 
 struct sink {
     struct transfer transfer;
@@ -208,13 +208,13 @@ static bool try_to_end(struct sink *sink)
     return true;
 }
 
-/* NULL for a sink that has finished without these bytes. */
+/* nullptr for a sink that has finished without these bytes. */
 static struct sink *hear_from(skua_epaddr *peer, uint64_t id)
 {
     if (peer->route)
         peer->route->heard = true;
     struct sink *sink = ids_find(&peer->ep->sink_ids, id);
-    return sink && sink->transfer.peer == peer ? sink : NULL;
+    return sink && sink->transfer.peer == peer ? sink : nullptr;
 }
 
 void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t size)

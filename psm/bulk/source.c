@@ -63,7 +63,7 @@ struct source *source_new(const skua_send *send, struct request *request)
     uint64_t id;
     struct source *source = transfer_allocate(&peer->ep->source_pool, &peer->ep->source_ids, &id);
     if (!source)
-        return NULL;
+        return nullptr;
     *source = (struct source){
         .transfer = { .peer = peer, .request = request, .id = id, .end = end },
         .body = { send->data, send->pack },
@@ -95,7 +95,7 @@ void source_offer(struct source *source)
 static struct source *find(const skua_epaddr *peer, uint64_t id)
 {
     struct source *source = ids_find(&peer->ep->source_ids, id);
-    return source && source->transfer.peer == peer ? source : NULL;
+    return source && source->transfer.peer == peer ? source : nullptr;
 }
 
 uint64_t source_lend_eagerly(struct source *source)

@@ -20,7 +20,7 @@ struct transfer {
     struct ptl_key own_key;
 };
 
-/* Takes a source or a sink from its pool, and names it. NULL if out of memory. */
+/* Takes a source or a sink from its pool, and names it. nullptr if out of memory. */
 static inline void *transfer_allocate(struct pool *pool, struct ids *ids, uint64_t *id)
 {
     void *object = pool_get(pool);
@@ -29,7 +29,7 @@ static inline void *transfer_allocate(struct pool *pool, struct ids *ids, uint64
         return object;
     if (object)
         pool_put(pool, object);
-    return NULL;
+    return nullptr;
 }
 
 /* Exposes the buffer to the peer, if the link can. */
@@ -43,7 +43,7 @@ static inline bool transfer_expose(struct transfer *transfer, const void *base, 
 }
 
 /* How soon to try again after a refusal. */
-#define CONCEAL_RETRY (50 * USEC)
+constexpr nsec_t CONCEAL_RETRY = 50 * USEC;
 
 /* Returns whether the buffer is out of the peer's reach. */
 static inline bool transfer_conceal(struct transfer *transfer)
@@ -67,7 +67,7 @@ static inline void transfer_move(struct transfer *transfer, struct list *before)
 
 /* source.c */
 extern const size_t source_size;
-/* NULL if out of memory. One of the next two calls follows. */
+/* nullptr if out of memory. One of the next two calls follows. */
 struct source *source_new(const skua_send *send, struct request *request);
 void source_offer(struct source *source);
 /* For a synchronous eager send. Returns the id, and holds the data until source_on_eager_sent. */
@@ -80,7 +80,7 @@ bool sources_advance(skua_epaddr *peer);
 
 /* sink.c */
 extern const size_t sink_size;
-/* The request's status says whose message it is, and how much is wanted. key may be NULL. */
+/* The request's status says whose message it is, and how much is wanted. key may be nullptr. */
 void sink_start(struct request *request, uint64_t send_id, const struct ptl_key *key);
 void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t size);
 void sink_on_wrote(skua_epaddr *peer, const struct frame_transfer *frame);

@@ -6,7 +6,7 @@
 
 /* ---- A message arrives ---- */
 
-/* The receive that takes this message, with its status filled in, or NULL. */
+/* The receive that takes this message, with its status filled in, or nullptr. */
 static struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t length)
 {
     /* So many receives no longer fit in the nearer caches. */
@@ -16,10 +16,10 @@ static struct request *match_arrival(skua_epaddr *peer, skua_tag tag, size_t len
         peer->link->wants_foresight = queue->indexed > COLD_RECEIVES;
     struct posted *posted = posted_take(queue, peer, tag);
     if (!posted && list_empty(&queue->multis))
-        return NULL;
+        return nullptr;
     struct request *request = posted ? request_of(posted) : multi_match(peer, tag, length);
     if (!request)
-        return NULL;
+        return nullptr;
     status_set(&request->status, peer, tag, length, request->into.capacity);
     request->label = label_heard(peer);
     return request;
@@ -32,7 +32,7 @@ static skua_message *keep_unexpected(skua_epaddr *peer, skua_tag tag, size_t len
     if (unlikely(!message)) {
         explain("no memory for a message that has no receive yet");
         peer_condemn(peer, SKUA_ERR_MEMORY);
-        return NULL;
+        return nullptr;
     }
     message->length = length;
     count_message(peer, UNEXPECTED, length);
@@ -87,7 +87,7 @@ bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t si
     size_t length = size - sizeof *frame;
     count_message(peer, EAGER_RECEIVED, length);
     struct posted *first = posted_first(queue, peer, tag);
-    struct request *request = first ? request_of(first) : NULL;
+    struct request *request = first ? request_of(first) : nullptr;
     if (unlikely(!request || length > request->into.capacity || request->into.unpack))
         return on_tagged_in_general(peer, tag, frame + 1, length);
 
@@ -129,7 +129,7 @@ static void confirm_delivery(skua_epaddr *peer, const struct inbound *inbound, U
 static const struct inbound_ops into_request = { store_in_request, finish_request };
 static const struct inbound_ops into_message = { .store = store_in_message };
 static const struct inbound_ops into_confirmed_message = { store_in_message, confirm_delivery };
-static const struct inbound_ops into_nothing = { 0 };
+static const struct inbound_ops into_nothing = {};
 
 /* While we close or disconnect, only what a receive already waits for is taken. */
 static bool turn_away(skua_epaddr *peer, uint64_t send_id)
@@ -185,7 +185,7 @@ void mq_on_offer(skua_epaddr *peer, const struct frame_offer *frame)
 
     struct request *request = match_arrival(peer, tag, offer.first.length);
     if (request) {
-        sink_start(request, offer.first.send_id, keyed ? &offer.key : NULL);
+        sink_start(request, offer.first.send_id, keyed ? &offer.key : nullptr);
     } else if (!turn_away(peer, offer.first.send_id)) {
         skua_message *message = keep_unexpected(peer, tag, offer.first.length, sizeof offer.key);
         if (!message)
@@ -229,7 +229,7 @@ OUTLINE FLATTEN void mq_receive_message(skua_ep *ep, skua_message *message, stru
         receive_eager(message, request);
         break;
     case MESSAGE_OFFER:
-        sink_start(request, message->send_id, NULL);
+        sink_start(request, message->send_id, nullptr);
         break;
     case MESSAGE_KEYED_OFFER:
         sink_start(request, message->send_id, key);

@@ -21,7 +21,7 @@ COLD struct index *index_new(const skua_tag *mask, bool by_source)
     if (!index || !buckets) {
         free(index);
         free(buckets);
-        return NULL;
+        return nullptr;
     }
     *index = (struct index){
         .mask = *mask, .by_source = by_source, .last_bucket = FIRST_BUCKETS - 1, .buckets = buckets
@@ -88,7 +88,7 @@ void index_add(struct index *index, struct index_node *node, const struct match_
         return;
     }
     list_init(&node->equals);
-    node->chain = NULL;
+    node->chain = nullptr;
     *place = node;
     if (unlikely(++index->keys > index->last_bucket / 2))
         grow(index);
@@ -97,7 +97,7 @@ void index_add(struct index *index, struct index_node *node, const struct match_
 struct index_node **index_find(const struct index *index, const struct match_key *key)
 {
     struct index_node **place = seek(index, key, hash_key(index, key));
-    return *place ? place : NULL;
+    return *place ? place : nullptr;
 }
 
 const struct index_node *index_guess(const struct index *index, const struct match_key *key)

@@ -34,7 +34,7 @@ INLINE bool tags_agree(const skua_tag *a, const skua_tag *b, const skua_tag *mas
 /* The place in a list of indexes that holds, or would hold, the one for these receives. */
 struct index **index_place(struct index **list, const skua_tag *mask, bool by_source);
 
-/* NULL if out of memory. */
+/* nullptr if out of memory. */
 struct index *index_new(const skua_tag *mask, bool by_source);
 /* Takes the index at *place out of its list and frees it, but not its nodes. */
 void index_delete(struct index **place);
@@ -42,7 +42,7 @@ void index_delete(struct index **place);
 void index_add(struct index *index, struct index_node *node, const struct match_key *key);
 void index_remove(struct index *index, struct index_node *node);
 
-/* The place that holds the oldest node for key, or NULL if there is none. */
+/* The place that holds the oldest node for key, or nullptr if there is none. */
 struct index_node **index_find(const struct index *index, const struct match_key *key);
 /* Most often the node that index_find would give, without touching it. */
 const struct index_node *index_guess(const struct index *index, const struct match_key *key);

@@ -3,7 +3,7 @@
 #include "psm/request.h"
 #include <stdlib.h>
 
-/* NULL if the peer is lost, as it is without memory. */
+/* nullptr if the peer is lost, as it is without memory. */
 static struct labels *need_labels(skua_epaddr *peer)
 {
     if (!peer->error && !labels_of(peer)) {
@@ -11,12 +11,12 @@ static struct labels *need_labels(skua_epaddr *peer)
         if (!labels_of(peer))
             peer_condemn(peer, fail(SKUA_ERR_MEMORY, "no memory for a label"));
     }
-    return peer->error ? NULL : labels_of(peer);
+    return peer->error ? nullptr : labels_of(peer);
 }
 
 void labels_forget(skua_epaddr *peer)
 {
-    free(atomic_exchange(&peer->labels, NULL));
+    free(atomic_exchange(&peer->labels, nullptr));
 }
 
 void label_on_frame(skua_epaddr *peer, const struct frame_transfer *frame)

@@ -38,7 +38,7 @@ static void end_if_finished(struct multi *multi)
         return;
     const struct match_key *key = &multi->posted.key;
     size_t used = min_size(multi->used, multi->into.capacity);
-    status_set(&multi->request->status, NULL, key->tag, used, used);
+    status_set(&multi->request->status, nullptr, key->tag, used, used);
     request_complete(multi->ep, multi->request, multi->verdict);
     free(multi);
 }
@@ -59,15 +59,15 @@ static void on_part_done(skua_req *req)
     free(part);
 }
 
-/* A receive for the message, or NULL if the buffer has been withdrawn instead. */
+/* A receive for the message, or nullptr if the buffer has been withdrawn instead. */
 static struct request *take_part(struct multi *multi, size_t length)
 {
     size_t capacity = multi->into.capacity, room = capacity - multi->used;
     bool fits = length <= room || !multi->used;
-    struct part *part = fits ? malloc(sizeof *part) : NULL;
+    struct part *part = fits ? malloc(sizeof *part) : nullptr;
     if (!part) {
         withdraw(multi, fits ? SKUA_ERR_MEMORY : SKUA_OK);
-        return NULL;
+        return nullptr;
     }
     part->multi = multi;
     part->offset = multi->used;
@@ -87,12 +87,13 @@ static struct request *take_part(struct multi *multi, size_t length)
 struct request *multi_match(skua_epaddr *peer, skua_tag tag, size_t length)
 {
     list_each (link, &peer->ep->posted.multis) {
-        struct request *request =
-            posted_accepts(posted_of(link), peer, tag) ? take_part(multi_of(link), length) : NULL;
+        struct request *request = posted_accepts(posted_of(link), peer, tag)
+                                      ? take_part(multi_of(link), length)
+                                      : nullptr;
         if (request)
             return request;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void take_what_waits(struct multi *multi, const skua_match *match)

@@ -8,7 +8,7 @@ enum {
 
 void posted_init(struct posted_queue *queue)
 {
-    *queue = (struct posted_queue){ 0 };
+    *queue = (struct posted_queue){};
     list_init(&queue->line);
     list_init(&queue->multis);
 }
@@ -19,7 +19,7 @@ void posted_fini(struct posted_queue *queue)
         index_delete(&queue->indexes);
 }
 
-/* NULL if out of memory. */
+/* nullptr if out of memory. */
 static struct index *index_for(struct posted_queue *queue, const struct posted *receive)
 {
     bool by_source = receive->key.source;
@@ -38,7 +38,7 @@ static void enter(struct posted_queue *queue, struct index *index, struct posted
 
 OUTLINE FLATTEN void posted_add_indexed(struct posted_queue *queue, struct posted *receive)
 {
-    struct index *index = list_empty(&queue->line) ? index_for(queue, receive) : NULL;
+    struct index *index = list_empty(&queue->line) ? index_for(queue, receive) : nullptr;
     if (index)
         enter(queue, index, receive);
     else
@@ -65,7 +65,7 @@ OUTLINE FLATTEN void posted_prefetch(const struct posted_queue *queue, skua_epad
     for (const struct index *index = queue->indexes; index; index = index->next) {
         const char *node =
             index->keys ? (const char *)index_guess(index, &(struct match_key){ source, tag })
-                        : NULL;
+                        : nullptr;
         for (int line = -LINES_BEFORE; node && line <= LINES_AFTER; line++)
             __builtin_prefetch(node + line * CACHE_LINE);
     }
@@ -83,9 +83,9 @@ static void note_order(struct posted_queue *queue, const struct posted *taken)
 
 static struct posted *take_indexed(struct posted_queue *queue, const struct match_key *message)
 {
-    struct posted *oldest = NULL;
-    struct index *oldest_index = NULL;
-    struct index_node **oldest_place = NULL;
+    struct posted *oldest = nullptr;
+    struct index *oldest_index = nullptr;
+    struct index_node **oldest_place = nullptr;
     unsigned seen = 0;
     for (struct index **at = &queue->indexes, *index; (index = *at);) {
         if (++seen > KEPT_INDEXES && !index->keys) {
@@ -93,8 +93,8 @@ static struct posted *take_indexed(struct posted_queue *queue, const struct matc
             continue;
         }
         at = &index->next;
-        struct index_node **place = index->keys ? index_find(index, message) : NULL;
-        struct posted *receive = place ? container_of(*place, struct posted, node) : NULL;
+        struct index_node **place = index->keys ? index_find(index, message) : nullptr;
+        struct posted *receive = place ? container_of(*place, struct posted, node) : nullptr;
         if (receive && (!oldest || receive->age_rank < oldest->age_rank)) {
             oldest = receive;
             oldest_index = index;
@@ -119,13 +119,13 @@ static struct posted *take_in_line(struct posted_queue *queue, const struct matc
             return posted_of(link);
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag)
 {
     const struct match_key message = { source, tag };
-    struct posted *receive = queue->indexed ? take_indexed(queue, &message) : NULL;
+    struct posted *receive = queue->indexed ? take_indexed(queue, &message) : nullptr;
     if (receive)
         return receive;
     size_t compared = 0;

@@ -9,7 +9,7 @@
 #include "psm/mq/index.h"
 
 struct posted {
-    struct index_node node; /* In the line, equals is the link and key is NULL. */
+    struct index_node node; /* In the line, equals is the link and key is nullptr. */
     struct match_key key;
     skua_tag mask;
     uint64_t age_rank; /* Set when indexed; the lowest is the oldest. */
@@ -28,7 +28,7 @@ struct posted_queue {
 void posted_init(struct posted_queue *queue);
 void posted_fini(struct posted_queue *queue);
 void posted_remove(struct posted_queue *queue, struct posted *receive);
-/* Removes and returns the oldest receive that accepts the message, or NULL. */
+/* Removes and returns the oldest receive that accepts the message, or nullptr. */
 struct posted *posted_take(struct posted_queue *queue, skua_epaddr *source, skua_tag tag);
 
 void posted_add_indexed(struct posted_queue *queue, struct posted *receive);
@@ -39,7 +39,7 @@ void posted_prefetch(const struct posted_queue *queue, skua_epaddr *source, skua
 void posted_each(struct posted_queue *queue, void (*visit)(struct posted *receive, void *context),
                  void *context);
 
-/* Moves the receives that name source, or all if it is NULL, to a list linked by node.equals. */
+/* Moves the receives that name source, or all if it is nullptr, to a list linked by node.equals. */
 void posted_extract(struct posted_queue *queue, const skua_epaddr *source, struct list *out);
 
 static inline struct posted *posted_of(struct list *link)
@@ -65,7 +65,7 @@ INLINE void posted_add(struct posted_queue *queue, struct posted *receive, const
     receive->key.tag.high = match->tag.high;
     receive->mask.low = match->mask.low;
     receive->mask.high = match->mask.high;
-    receive->node.key = NULL;
+    receive->node.key = nullptr;
     if (unlikely(queue->skip_line))
         posted_add_indexed(queue, receive);
     else
@@ -79,7 +79,7 @@ INLINE struct posted *posted_first(struct posted_queue *queue, const skua_epaddr
     struct list *first = queue->line.next;
     if (unlikely(queue->indexed || first == &queue->line ||
                  !posted_accepts(posted_of(first), source, tag)))
-        return NULL;
+        return nullptr;
     return posted_of(first);
 }
 

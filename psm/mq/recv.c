@@ -111,12 +111,12 @@ skua_err skua_mq_peek(skua_ep *ep, const skua_match *match, skua_status *status,
 skua_err skua_mq_claim(skua_ep *ep, const skua_match *match, skua_status *status,
                        skua_message **claimed)
 {
-    return skua_mq_peek(ep, match, status, NULL, claimed);
+    return skua_mq_peek(ep, match, status, nullptr, claimed);
 }
 
 skua_err skua_mq_probe(skua_ep *ep, const skua_match *match, skua_status *status)
 {
-    return skua_mq_peek(ep, match, status, NULL, NULL);
+    return skua_mq_peek(ep, match, status, nullptr, nullptr);
 }
 
 skua_err skua_mq_irecv_claimed(skua_ep *ep, skua_message *message, const skua_recv *recv,

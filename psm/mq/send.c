@@ -39,8 +39,8 @@ static void eager_sent(skua_epaddr *peer, struct outgoing *out, skua_err err)
 COLD struct request *mq_queued_send(struct outgoing *out)
 {
     struct request *request =
-        out->sent == eager_sent ? container_of(out, struct request, out) : NULL;
-    return request && !request->head.send_id ? request : NULL;
+        out->sent == eager_sent ? container_of(out, struct request, out) : nullptr;
+    return request && !request->head.send_id ? request : nullptr;
 }
 
 /* Equal pieces, so that the receiver can start on the first as early as may be. */
@@ -147,7 +147,7 @@ static OUTLINE skua_err send_or_queue_copy(const skua_send *send)
     if (outbox_try(to, &out))
         return SKUA_OK;
     count_queued(to, sizeof out + sizeof head + send->length);
-    return outbox_queue_copy(to, &out, false, NULL);
+    return outbox_queue_copy(to, &out, false, nullptr);
 }
 
 FLATTEN skua_err skua_mq_send_copy(skua_epaddr *to, skua_tag tag, const void *data, size_t length)

@@ -25,7 +25,7 @@ void unexpected_init(struct unexpected_queue *queue)
 static COLD void drop_indexes(struct unexpected_queue *queue)
 {
     list_each (link, &queue->line)
-        message_of(link)->aliases = NULL;
+        message_of(link)->aliases = nullptr;
     while (queue->indexes)
         index_delete(&queue->indexes);
     pool_fini(&queue->aliases);
@@ -50,7 +50,7 @@ static OUTLINE bool index_message(struct unexpected_queue *queue, skua_message *
             drop_indexes(queue);
             return false;
         }
-        (*at)->next = NULL;
+        (*at)->next = nullptr;
         index_add(index, &(*at)->node, &message->key);
     }
     return true;
@@ -64,7 +64,7 @@ skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source
     skua_message *message =
         size_class < MESSAGE_CLASSES ? pool_get(&queue->messages[size_class]) : malloc(size);
     if (!message)
-        return NULL;
+        return nullptr;
     *message = (skua_message){ .key = { source, tag },
                                .size_class = (uint8_t)size_class,
                                .labelled = label };
@@ -110,10 +110,10 @@ static OUTLINE skua_message *search(struct unexpected_queue *queue, const skua_m
     if (*place) {
         struct index_node **node =
             index_find(*place, &(struct match_key){ match->source, match->tag });
-        return node ? container_of((*node)->key, skua_message, key) : NULL;
+        return node ? container_of((*node)->key, skua_message, key) : nullptr;
     }
 
-    skua_message *found = NULL;
+    skua_message *found = nullptr;
     size_t compared = 0;
     list_each (link, &queue->line) {
         compared++;
@@ -130,7 +130,7 @@ static OUTLINE skua_message *search(struct unexpected_queue *queue, const skua_m
 skua_message *unexpected_find(struct unexpected_queue *queue, const skua_match *match)
 {
     if (list_empty(&queue->line))
-        return NULL;
+        return nullptr;
     skua_message *first = message_of(queue->line.next);
     return matches(first, match) ? first : search(queue, match);
 }

@@ -42,10 +42,10 @@ void unexpected_init(struct unexpected_queue *queue);
 /* The queue must be empty. */
 void unexpected_fini(struct unexpected_queue *queue);
 
-/* Appends a message with room for size bytes, or returns NULL if out of memory. */
+/* Appends a message with room for size bytes, or returns nullptr if out of memory. */
 skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source, skua_tag tag,
                              uint64_t label, size_t size);
-/* The oldest message that matches, or NULL. */
+/* The oldest message that matches, or nullptr. */
 skua_message *unexpected_find(struct unexpected_queue *queue, const skua_match *match);
 void unexpected_remove(struct unexpected_queue *queue, skua_message *message);
 /* For a message that has been removed. */

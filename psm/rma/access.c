@@ -1,11 +1,12 @@
 #include "psm/rma/access.h"
 
 #include <inttypes.h>
+#include <stdckdint.h>
 
 bool access_is_sound(const struct frame_access *access)
 {
     ptrdiff_t total;
-    if (!access->blocks || __builtin_mul_overflow(access->length, access->blocks, &total))
+    if (!access->blocks || ckd_mul(&total, access->length, access->blocks))
         return false;
     bool fetches = access->flags & ACCESS_FETCHES, signals = access->flags & ACCESS_SIGNALS;
     if (access->opcode == OP_PUT)
@@ -29,8 +30,8 @@ enum verdict judge_access(const struct bounds *bounds, const struct frame_access
         return verdict;
     int64_t reach;
     uint64_t last;
-    if (__builtin_mul_overflow(access->stride, access->blocks - 1, &reach) ||
-        __builtin_add_overflow(access->offset, reach, &last))
+    if (ckd_mul(&reach, access->stride, access->blocks - 1) ||
+        ckd_add(&last, access->offset, reach))
         return OUT_OF_BOUNDS;
     return judge_range(bounds, last, access->length, rights);
 }

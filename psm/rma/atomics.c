@@ -40,7 +40,7 @@ static uint64_t combine_integers(skua_type type, skua_op op, uint64_t a, uint64_
     case SKUA_OP_MASK_SWAP:
         break;
     }
-    __builtin_unreachable();
+    unreachable();
 }
 
 union real {
@@ -62,7 +62,7 @@ static uint64_t combine_reals(skua_type type, skua_op op, uint64_t a_bits, uint6
     if (op == SKUA_OP_MIN || op == SKUA_OP_MAX)
         return (op == SKUA_OP_MIN ? b < a : b > a) ? b_bits : a_bits;
     double result = op == SKUA_OP_ADD ? a + b : a * b;
-    union real real = { 0 };
+    union real real = {};
     if (type == SKUA_FLOAT)
         real.narrow = (float)result;
     else
@@ -95,7 +95,7 @@ void atomic_apply_all(char *elements, skua_type type, skua_op op, size_t length,
     for (size_t at = 0; at < length; at += size) {
         const char *operand = op == SKUA_OP_READ ? elements : operands + at;
         atomic_apply_one(elements + at, type, op, operand, operand + size,
-                         fetched ? fetched + at : NULL);
+                         fetched ? fetched + at : nullptr);
     }
 }
 
@@ -128,7 +128,7 @@ void atomic_apply_alone(char *elements, skua_type type, skua_op op, size_t lengt
                         const char *operands)
 {
     if (length < VECTOR || op == SKUA_OP_READ) {
-        atomic_apply_all(elements, type, op, length, operands, NULL);
+        atomic_apply_all(elements, type, op, length, operands, nullptr);
         return;
     }
     if (op == SKUA_OP_SWAP) {

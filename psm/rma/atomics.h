@@ -58,7 +58,7 @@ INLINE uint64_t atomic_apply(void *element, skua_type type, skua_op op, uint64_t
 #undef ADD
 #undef COMPARE_SWAP
 
-/* The same for one element whose values are in memory, at any alignment. fetched may be NULL, or
+/* The same for one element whose values are in memory, at any alignment. fetched may be nullptr, or
  * the operand itself. */
 INLINE void atomic_apply_one(void *element, skua_type type, skua_op op, const void *operand,
                              const void *compare, void *fetched)

@@ -3,7 +3,7 @@
 
 struct settling {
     skua_ep *ep;
-    skua_epaddr *peer; /* NULL for all. */
+    skua_epaddr *peer; /* nullptr for all. */
     enum settlement kind;
     uint64_t serial; /* Of the last operation to wait for. */
 };
@@ -40,7 +40,7 @@ static skua_err confirm(struct rma_peer *rma, enum settlement kind)
 {
     static const struct job sync = { .access = { .opcode = OP_SYNC, .blocks = 1 } };
     return needs_confirming(rma, kind) && !rma->peer->error
-               ? operation_start(rma->peer, &sync, NULL, NULL, WHEN_COMPLETE)
+               ? operation_start(rma->peer, &sync, nullptr, nullptr, WHEN_COMPLETE)
                : SKUA_OK;
 }
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define USUAL_SIZE ((size_t)1 << 36)
+constexpr size_t USUAL_SIZE = (size_t)1 << 36;
 /* A peer that looks at a freed word brings its page back, until the whole heap goes. */
 enum { MOST_ALLOCATIONS = 1024 };
 
@@ -31,13 +31,13 @@ static struct heap *heap_new(size_t extent)
 {
     struct heap *heap = malloc(sizeof *heap);
     if (!heap)
-        return NULL;
+        return nullptr;
     *heap = (struct heap){ .size = max_size(extent, min_size(USUAL_SIZE, memfd_size_limit())) };
     heap->fd = memfd_make("skua-heap", heap->size);
     if (heap->fd >= 0)
         return heap;
     free(heap);
-    return NULL;
+    return nullptr;
 }
 
 static skua_err map(struct ptl_region *region, void *address)
@@ -100,7 +100,7 @@ void heap_free(struct heap **current, const struct ptl_region *region, struct he
     if (--from->live)
         return;
     if (*current == from)
-        *current = NULL;
+        *current = nullptr;
     close_fd(&from->fd);
     free(from);
 }

@@ -8,8 +8,8 @@
 
 struct heap;
 
-/* Fills in the region's base, fd and fd_offset, and sets *from. address may be NULL. *current is
- * the endpoint's heap, and is NULL when nothing is allocated from it. */
+/* Fills in the region's base, fd and fd_offset, and sets *from. address may be nullptr. *current is
+ * the endpoint's heap, and is nullptr when nothing is allocated from it. */
 skua_err heap_allocate(struct heap **current, struct ptl_region *region, void *address,
                        struct heap **from);
 void heap_free(struct heap **current, const struct ptl_region *region, struct heap *from);

@@ -4,7 +4,6 @@
 
 #include "base/compiler.h"
 #include "base/tree.h"
-#include <stdbool.h>
 
 /* Keys that differ in their low bits stay at hand together. */
 enum { KEYS_AT_HAND = 8 };
@@ -19,7 +18,7 @@ struct keys {
 INLINE void *keys_peek(const struct keys *keys, uint64_t key)
 {
     uint64_t *item = keys->at_hand[key % KEYS_AT_HAND];
-    return likely(item && *item == key) ? item : NULL;
+    return likely(item && *item == key) ? item : nullptr;
 }
 
 static inline void *keys_find(struct keys *keys, uint64_t key)
@@ -28,7 +27,7 @@ static inline void *keys_find(struct keys *keys, uint64_t key)
     if (likely(item))
         return item;
     uint64_t *const *node = tfind(&(uint64_t){ key }, &keys->tree, by_key64);
-    return node ? keys->at_hand[key % KEYS_AT_HAND] = *node : NULL;
+    return node ? keys->at_hand[key % KEYS_AT_HAND] = *node : nullptr;
 }
 
 /* The key must be new. Returns false if out of memory. */
@@ -39,7 +38,7 @@ static inline bool keys_add(struct keys *keys, uint64_t *item)
 
 static inline void keys_remove(struct keys *keys, const uint64_t *item)
 {
-    keys->at_hand[*item % KEYS_AT_HAND] = NULL;
+    keys->at_hand[*item % KEYS_AT_HAND] = nullptr;
     tdelete(item, &keys->tree, by_key64);
 }
 

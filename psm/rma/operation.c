@@ -18,7 +18,7 @@ struct operation {
     struct list turn_link; /* In a view's waiting, or in the peer's answers_due. */
     uint64_t serial;
     struct rma_peer *rma;
-    struct request *request; /* NULL if a flush is to tell. */
+    struct request *request; /* nullptr if a flush is to tell. */
     enum ending ending;
     bool confirms; /* Its answer stands for earlier frames too, which asked for none. */
     struct job job;
@@ -61,14 +61,14 @@ static void finish(struct operation *op, skua_err err, skua_tag cause)
 
 static void succeed(struct operation *op)
 {
-    finish(op, SKUA_OK, (skua_tag){ 0 });
+    finish(op, SKUA_OK, (skua_tag){});
 }
 
 static void release_source(struct operation *op)
 {
     if (op->request && op->ending == WHEN_SOURCE_IS_FREE) {
         request_complete(op->rma->peer->ep, op->request, SKUA_OK);
-        op->request = NULL;
+        op->request = nullptr;
     }
 }
 
@@ -84,10 +84,10 @@ void operations_fail(struct rma_peer *rma, skua_err err)
     rma->unconfirmed = false;
     list_each (link, &rma->live) {
         in_doubt |= live_at(link)->confirms;
-        finish(live_at(link), err, (skua_tag){ 0 });
+        finish(live_at(link), err, (skua_tag){});
     }
     if (in_doubt)
-        flush_note_failure(rma, err, (skua_tag){ 0 });
+        flush_note_failure(rma, err, (skua_tag){});
 }
 
 bool operations_are_past(const struct rma_peer *rma, uint64_t serial)
@@ -103,7 +103,7 @@ static bool post(struct rma_peer *rma, const struct job *job)
     struct ptl_link *link = rma->peer->clear;
     size_t head_size = access_head_size(&job->access), payload = access_payload(&job->access);
     char *frame =
-        link && payload < link->stream_frame ? reserve_whole(link, head_size + payload) : NULL;
+        link && payload < link->stream_frame ? reserve_whole(link, head_size + payload) : nullptr;
     if (!frame)
         return false;
     copy_bytes(frame, &job->access, head_size);
@@ -178,17 +178,17 @@ static void go_in_frames(struct operation *op)
     on_sent(peer, &op->out, SKUA_OK);
 }
 
-/* The operation that an answer is for, or NULL if the peer is now lost. */
+/* The operation that an answer is for, or nullptr if the peer is now lost. */
 static struct operation *answered(skua_epaddr *peer)
 {
     struct rma_peer *rma = peer->rma;
     struct operation *op = rma && !list_empty(&rma->answers_due)
                                ? container_of(rma->answers_due.next, struct operation, turn_link)
-                               : NULL;
+                               : nullptr;
     if (op && op->sent)
         return op;
     peer_sent_garbage(peer, "an answer to nothing");
-    return NULL;
+    return nullptr;
 }
 
 void operation_on_answer(skua_epaddr *peer, const struct frame_head *frame, size_t size)
@@ -199,7 +199,7 @@ void operation_on_answer(skua_epaddr *peer, const struct frame_head *frame, size
         peer_sent_garbage(peer, "an answer of the wrong length");
     } else if (op) {
         blocks_unpack(&op->job.result, 0, frame + 1, size);
-        finish_answered(op, SKUA_OK, (skua_tag){ 0 });
+        finish_answered(op, SKUA_OK, (skua_tag){});
     }
 }
 
@@ -223,7 +223,7 @@ static void finish_answer(skua_epaddr *peer, const struct inbound *inbound, skua
 {
     struct operation *op = inbound->target;
     if (!err && !op->verdict)
-        finish_answered(op, SKUA_OK, (skua_tag){ 0 });
+        finish_answered(op, SKUA_OK, (skua_tag){});
     else if (!err && is_refusal(peer, op->verdict))
         finish_answered(op, SKUA_ERR_ACCESS, refusal(op->job.access.key, op->verdict));
 }
@@ -244,7 +244,7 @@ void operation_on_refusal(skua_epaddr *peer, const struct frame_transfer *frame)
     if (!is_refusal(peer, said.head.value))
         return;
     skua_tag cause = refusal(said.id, said.head.value);
-    struct operation *op = said.head.flags & ACCESS_WANTS_ANSWER ? answered(peer) : NULL;
+    struct operation *op = said.head.flags & ACCESS_WANTS_ANSWER ? answered(peer) : nullptr;
     if (op)
         finish_answered(op, SKUA_ERR_ACCESS, cause);
     else if (peer->rma && !peer->error)
@@ -324,15 +324,15 @@ static bool suits_transport(const struct frame_access *access)
 
 static struct way choose_way(struct rma_peer *rma, const struct frame_access *access)
 {
-    struct view *view = access->opcode == OP_SYNC ? NULL : view_get(rma, access->key);
+    struct view *view = access->opcode == OP_SYNC ? nullptr : view_get(rma, access->key);
     bool signals = access->flags & ACCESS_SIGNALS;
     if (!view || view->state == VIEW_FRAMES)
         return (struct way){ .kind = IN_FRAMES };
     if (view->state == VIEW_ASKED)
-        return (struct way){ AFTER_ASKING, view, NULL };
-    struct view *signal = signals ? view_get(rma, access->signal_key) : NULL;
+        return (struct way){ AFTER_ASKING, view, nullptr };
+    struct view *signal = signals ? view_get(rma, access->signal_key) : nullptr;
     if (signal && signal->state == VIEW_ASKED)
-        return (struct way){ AFTER_ASKING, signal, NULL };
+        return (struct way){ AFTER_ASKING, signal, nullptr };
 
     if (judge_access(&view->bounds, access) ||
         (signals && (!signal || judge_signal(&signal->bounds, access))))
@@ -340,7 +340,7 @@ static struct way choose_way(struct rma_peer *rma, const struct frame_access *ac
     if (view_is_open(view) && (!signal || view_is_open(signal)))
         return (struct way){ DIRECTLY, view, signal };
     bool granted = view->state == VIEW_GRANTED && suits_transport(access);
-    return (struct way){ granted ? BY_TRANSPORT : IN_FRAMES, view, NULL };
+    return (struct way){ granted ? BY_TRANSPORT : IN_FRAMES, view, nullptr };
 }
 
 static void go(struct operation *op, struct way way)
@@ -378,10 +378,10 @@ static struct request *start_request(skua_epaddr *peer, const struct job *job, s
                                      skua_done *done)
 {
     if (!req)
-        return NULL;
+        return nullptr;
     size_t length = job->access.length * job->access.blocks;
     struct request *request = request_start(req, REQUEST_MOVING, done);
-    status_set(&request->status, peer, (skua_tag){ 0 }, length, length);
+    status_set(&request->status, peer, (skua_tag){}, length, length);
     return request;
 }
 

@@ -136,8 +136,8 @@ static skua_err publish(skua_mem *mem)
 static skua_err open_region(skua_ep *ep, struct ptl_region region, bool is_new,
                             const skua_mem_opts *given, skua_mem **opened)
 {
-    *opened = NULL;
-    skua_mem_opts opts = { 0 };
+    *opened = nullptr;
+    skua_mem_opts opts = {};
     if (!read_options(&opts, sizeof opts, given, "skua_mem_opts"))
         return SKUA_ERR_ARGUMENT;
     if (opts.flags >= 2 * SKUA_MEM_NO_OWNER_ATOMICS)
@@ -174,7 +174,7 @@ skua_err skua_mem_register(skua_ep *ep, void *base, size_t length, const skua_me
 
 skua_err skua_mem_alloc(skua_ep *ep, size_t length, const skua_mem_opts *opts, skua_mem **mem)
 {
-    return open_region(ep, (struct ptl_region){ NULL, length, .fd = -1 }, true, opts, mem);
+    return open_region(ep, (struct ptl_region){ nullptr, length, .fd = -1 }, true, opts, mem);
 }
 
 /* ---- Closing ---- */

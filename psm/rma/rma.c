@@ -5,14 +5,14 @@ enum call { STARTS, WAITS };
 
 /* ---- On memory that is mapped here ---- */
 
-/* With the lock held: where loads and stores would make this access, or NULL. */
+/* With the lock held: where loads and stores would make this access, or nullptr. */
 INLINE char *mapped_place(const skua_remote *at, size_t length, size_t alignment, unsigned rights)
 {
     const struct rma_peer *rma = at->peer->rma;
-    const struct view *view = likely(rma) ? keys_peek(&rma->views, at->key) : NULL;
+    const struct view *view = likely(rma) ? keys_peek(&rma->views, at->key) : nullptr;
     if (unlikely(!view || !view_is_open(view) ||
                  judge_elements(&view->bounds, at->offset, length, alignment, rights)))
-        return NULL;
+        return nullptr;
     return (char *)(view->bounds.base + at->offset);
 }
 
@@ -209,15 +209,15 @@ skua_err skua_iatomic(const skua_atomic_op *atomic, skua_req *req)
 
 skua_err skua_put(const skua_rma *put)
 {
-    return copy(put, OP_PUT, WAITS, NULL);
+    return copy(put, OP_PUT, WAITS, nullptr);
 }
 
 skua_err skua_get(const skua_rma *get)
 {
-    return copy(get, OP_GET, WAITS, NULL);
+    return copy(get, OP_GET, WAITS, nullptr);
 }
 
 skua_err skua_atomic(const skua_atomic_op *atomic)
 {
-    return apply(atomic, WAITS, NULL);
+    return apply(atomic, WAITS, nullptr);
 }

@@ -18,7 +18,7 @@ struct skua_mem {
     struct ptl_region ptl;
     skua_mem_opts opts;
     uint64_t serial;   /* Tells it from an earlier region with the same key. */
-    struct heap *heap; /* NULL if it was registered. */
+    struct heap *heap; /* nullptr if it was registered. */
     _Atomic uint64_t writes, reads;
     skua_ep *ep;
     struct list link;
@@ -112,7 +112,7 @@ static inline bool region_is_watched(const skua_mem *mem)
 }
 
 /* view.c */
-/* Asks for it if need be. NULL if frames are the only way. */
+/* Asks for it if need be. nullptr if frames are the only way. */
 struct view *view_get(struct rma_peer *rma, uint64_t key);
 void view_on_answer(skua_epaddr *peer, const struct frame_view *frame);
 void view_on_revoke(skua_epaddr *peer, uint64_t key);
@@ -152,7 +152,7 @@ struct job {
 enum ending { WHEN_COMPLETE, WHEN_SOURCE_IS_FREE };
 
 extern const size_t operation_size;
-/* req may be NULL. */
+/* req may be nullptr. */
 skua_err operation_start(skua_epaddr *peer, const struct job *job, skua_req *req, skua_done *done,
                          enum ending ending);
 /* Moves the operations that waited for a view. With none, they go in frames. */

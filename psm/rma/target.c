@@ -28,7 +28,7 @@ static struct ruling rule_on(skua_ep *ep, const struct frame_access *access)
 {
     skua_mem *mem = keys_find(&ep->rma.regions, access->key);
     struct ruling ruling = { mem ? judge_access(&mem->bounds, access) : NO_SUCH_KEY, access->key,
-                             mem, NULL };
+                             mem, nullptr };
     if (!ruling.verdict && !covers_access(mem, access))
         ruling.verdict = OUT_OF_BOUNDS;
     if (ruling.verdict || !(access->flags & ACCESS_SIGNALS))
@@ -86,14 +86,14 @@ static void conclude(skua_epaddr *peer, const struct frame_access *access, struc
     }
 }
 
-/* Room for the bytes of an answer that can leave now in one frame, or NULL. */
+/* Room for the bytes of an answer that can leave now in one frame, or nullptr. */
 static char *reserve_answer(skua_epaddr *peer, size_t size)
 {
     struct ptl_link *link = peer->clear;
     struct frame_head *head =
-        link && size < link->stream_frame ? reserve_whole(link, sizeof *head + size) : NULL;
+        link && size < link->stream_frame ? reserve_whole(link, sizeof *head + size) : nullptr;
     if (!head)
-        return NULL;
+        return nullptr;
     *head = (struct frame_head){ .opcode = OP_ANSWER };
     return (char *)(head + 1);
 }
@@ -109,7 +109,7 @@ struct long_answer {
     struct outgoing out;
     skua_ep *ep;
     struct lasting_access lasting;
-    _Alignas(8) char elements[]; /* An atomic's operands, and then its old values. */
+    alignas(8) char elements[]; /* An atomic's operands, and then its old values. */
 };
 
 static struct long_answer *long_answer_new(skua_epaddr *peer, const struct frame_access *access)
@@ -199,7 +199,7 @@ static void apply(const skua_mem *mem, const struct frame_access *access, size_t
     if (mem->opts.flags & SKUA_MEM_NO_OWNER_ATOMICS)
         atomic_apply_alone(elements, access->type, access->op, length, operands);
     else
-        atomic_apply_all(elements, access->type, access->op, length, operands, NULL);
+        atomic_apply_all(elements, access->type, access->op, length, operands, nullptr);
 }
 
 /* A frame may end within an operand. */
@@ -310,7 +310,7 @@ static void serve_exchange(skua_epaddr *peer, const struct frame_access *access,
 {
     static const struct inbound_ops gather = { store_operands, finish_exchange };
     size_t payload = access_payload(access);
-    char *room = size == payload ? reserve_answer(peer, access->length) : NULL;
+    char *room = size == payload ? reserve_answer(peer, access->length) : nullptr;
     if (likely(room)) {
         exchange(mem, access, bytes, room);
         commit_answer(peer, access->length);

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 /* After this, memory that cannot be passed is reached in frames. */
-#define MOST_ASKING (5 * SEC)
+constexpr nsec_t MOST_ASKING = 5 * SEC;
 
 static const _Atomic uint32_t always_open = true, never_open = false;
 
@@ -20,14 +20,14 @@ static void ask(skua_epaddr *peer, uint64_t key)
 static COLD struct view *view_new(struct rma_peer *rma, uint64_t key)
 {
     skua_epaddr *peer = rma->peer;
-    const skua_mem *own = peer_is_self(peer) ? keys_find(&peer->ep->rma.regions, key) : NULL;
-    struct view *view = own || !peer_is_self(peer) ? malloc(sizeof *view) : NULL;
+    const skua_mem *own = peer_is_self(peer) ? keys_find(&peer->ep->rma.regions, key) : nullptr;
+    struct view *view = own || !peer_is_self(peer) ? malloc(sizeof *view) : nullptr;
     if (!view)
-        return NULL;
+        return nullptr;
     *view = (struct view){ .key = key, .open = &never_open };
     if (!keys_add(&rma->views, &view->key)) {
         free(view);
-        return NULL;
+        return nullptr;
     }
     list_init(&view->waiting);
     list_append(&rma->all_views, &view->link);
@@ -46,7 +46,7 @@ static COLD struct view *view_new(struct rma_peer *rma, uint64_t key)
 struct view *view_get(struct rma_peer *rma, uint64_t key)
 {
     /* A link that has moved to a transport without views may still have operations waiting. */
-    struct view *view = rma->views.tree ? keys_find(&rma->views, key) : NULL;
+    struct view *view = rma->views.tree ? keys_find(&rma->views, key) : nullptr;
     return view || !peer_gives_views(rma->peer) ? view : view_new(rma, key);
 }
 
@@ -63,8 +63,8 @@ static void map(struct view *view, struct ptl_link *link, size_t fd_offset)
     int cancel = cancel_off();
     int fd = link->ops->map(link, &view->granted);
     size_t size = heap_word_offset(view->bounds.size), whole = heap_extent(view->bounds.size);
-    char *base =
-        fd >= 0 && view->bounds.size <= PTRDIFF_MAX ? memfd_map_part(fd, fd_offset, whole) : NULL;
+    char *base = fd >= 0 && view->bounds.size <= PTRDIFF_MAX ? memfd_map_part(fd, fd_offset, whole)
+                                                             : nullptr;
     close_fd(&fd);
     cancel_restore(cancel);
     if (!base)
@@ -86,7 +86,7 @@ static bool is_worth_asking_again(struct view *view)
 void view_on_answer(skua_epaddr *peer, const struct frame_view *frame)
 {
     const struct frame_view answer = *frame;
-    struct view *view = peer->rma ? keys_find(&peer->rma->views, answer.key) : NULL;
+    struct view *view = peer->rma ? keys_find(&peer->rma->views, answer.key) : nullptr;
     if (!view || view->state != VIEW_ASKED) {
         peer_sent_garbage(peer, "a view that was not asked for");
         return;
@@ -116,7 +116,7 @@ void view_on_answer(skua_epaddr *peer, const struct frame_view *frame)
 
 void view_on_revoke(skua_epaddr *peer, uint64_t key)
 {
-    struct view *view = peer->rma ? keys_find(&peer->rma->views, key) : NULL;
+    struct view *view = peer->rma ? keys_find(&peer->rma->views, key) : nullptr;
     if (view && view->state != VIEW_ASKED) {
         keys_remove(&peer->rma->views, &view->key);
         view_free(view);
@@ -130,7 +130,7 @@ static void keep(UNUSED void *view)
 void views_close(struct rma_peer *rma)
 {
     tdestroy(rma->views.tree, keep);
-    rma->views = (struct keys){ 0 };
+    rma->views = (struct keys){};
     list_each (link, &rma->all_views) {
         struct view *view = container_of(link, struct view, link);
         if (!view->mapping_size)
@@ -150,7 +150,7 @@ static bool find_pointer(const skua_remote *at, void **pointer)
     skua_epaddr *peer = at->peer;
     if (peer->error)
         return false;
-    const struct view *view = peer->rma ? keys_find(&peer->rma->views, at->key) : NULL;
+    const struct view *view = peer->rma ? keys_find(&peer->rma->views, at->key) : nullptr;
     if (view && view_is_open(view) && at->offset <= view->bounds.size) {
         *pointer = (void *)(view->bounds.base + at->offset);
         return true;
@@ -165,7 +165,7 @@ skua_err skua_mem_pointer(const skua_remote *at, void **pointer)
     skua_epaddr *peer = at->peer;
     skua_ep *ep = peer->ep;
     skua_err err = SKUA_OK;
-    *pointer = NULL;
+    *pointer = nullptr;
     ep_enter(ep);
     peer->references++;
     for (int gets = 0; !err && !find_pointer(at, pointer) && gets < MOST_GETS; gets++) {

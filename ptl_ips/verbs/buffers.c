@@ -8,14 +8,14 @@ struct ibv_mr *buffers_new(const struct rail *rail, size_t size)
 {
     if (size > rail->limits.max_mr_size) {
         errno = ENOMEM;
-        return NULL;
+        return nullptr;
     }
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
-        return NULL;
+        return nullptr;
     struct ibv_mr *buffers = madvise(memory, size, MADV_DONTFORK) == 0
                                  ? ibv.reg_mr(rail->pd, memory, size, IBV_ACCESS_LOCAL_WRITE)
-                                 : NULL;
+                                 : nullptr;
     if (!buffers)
         munmap(memory, size);
     return buffers;

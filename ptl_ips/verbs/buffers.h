@@ -4,9 +4,9 @@
 
 #include "ptl_ips/verbs/rail.h"
 
-/* The memory is at the result's addr. NULL on failure, with errno set. */
+/* The memory is at the result's addr. nullptr on failure, with errno set. */
 struct ibv_mr *buffers_new(const struct rail *rail, size_t size);
-/* Does nothing with NULL. */
+/* Does nothing with nullptr. */
 void buffers_free(struct ibv_mr *buffers);
 
 #endif

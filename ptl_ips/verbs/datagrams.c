@@ -97,7 +97,7 @@ static void hold(struct route *route, uint32_t qpn, const struct train *train)
     list_each (link, &route->held)
         if (held_at(link)->qpn == qpn && held_at(link)->greeting.prefix.type == type)
             drop_held(route->verbs, held_at(link));
-    struct held *held = route->verbs->held_count < MOST_HELD ? malloc(sizeof *held) : NULL;
+    struct held *held = route->verbs->held_count < MOST_HELD ? malloc(sizeof *held) : nullptr;
     if (!held)
         return;
     *held = (struct held){ .qpn = qpn, .greeting = *greeting };
@@ -122,7 +122,7 @@ FLATTEN enum departure datagrams_send(struct datalink *link, const struct path *
     struct verbs *verbs = verbs_of(link);
     const struct verbs_path *path = inside(to);
     /* What a dead port is given may never leave its queue. */
-    struct route *route = likely(verbs->rails[path->rail].is_up) ? route_of(verbs, path) : NULL;
+    struct route *route = likely(verbs->rails[path->rail].is_up) ? route_of(verbs, path) : nullptr;
     if (unlikely(!route))
         return DEPARTED;
     if (likely(route->state == ROUTE_READY && route->ah))
@@ -144,7 +144,7 @@ const char *datagrams_obstacle(struct datalink *link, const struct path *path)
     if (!verbs->rails[inside(path)->rail].is_up)
         return "our own port is down";
     const struct route *route = route_of(verbs, inside(path));
-    return route && !route->ah ? route->failure : NULL;
+    return route && !route->ah ? route->failure : nullptr;
 }
 
 /* ---- Learning a GID ---- */

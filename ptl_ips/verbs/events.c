@@ -7,7 +7,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-#define RESTART_GAP (10 * MSEC)
+constexpr nsec_t RESTART_GAP = 10 * MSEC;
 
 bool events_add(struct verbs *verbs, int fd, size_t rail, enum source source)
 {
@@ -44,8 +44,8 @@ static void abandon(struct verbs *verbs, size_t index)
     struct rail *rail = &verbs->rails[index];
     rail->is_up = false;
     verbs->stations[index].is_abandoned = true;
-    epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->context->async_fd, NULL);
-    epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->channel->fd, NULL);
+    epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->context->async_fd, nullptr);
+    epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, rail->channel->fd, nullptr);
     sa_abandon(verbs, index);
 }
 
@@ -188,5 +188,5 @@ void events_wait(struct datalink *link, nsec_t until)
     until = earlier(until, events_deadline(verbs_of(link)));
     struct timespec timeout = to_timespec(until - earlier(now, until));
     if (!link->backlog)
-        ppoll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, &timeout, NULL);
+        ppoll(&(struct pollfd){ .fd = link->fd, .events = POLLIN }, 1, &timeout, nullptr);
 }

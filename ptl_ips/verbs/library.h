@@ -4,7 +4,6 @@
 #define PTL_IPS_VERBS_LIBRARY_H
 
 #include <infiniband/verbs.h>
-#include <stdbool.h>
 
 #define IBV_FUNCTIONS(X)    \
     X(get_device_list)      \
@@ -38,10 +37,10 @@
 
 /* As in ibv.create_qp(pd, &attr). Those that enter the kernel may be cancellation points. */
 extern struct ibv_library {
-#define X(name) __typeof__(ibv_##name) *(name);
+#define X(name) typeof(ibv_##name) *(name);
     IBV_FUNCTIONS(X)
 #undef X
-    __typeof__(_ibv_query_gid_ex) *query_gid_ex;
+    typeof(_ibv_query_gid_ex) *query_gid_ex;
 } ibv;
 
 /* Explains why if it cannot. */

@@ -16,7 +16,7 @@
     X(bitmap_intersects)
 
 static struct {
-#define X(name) __typeof__(hwloc_##name) *(name);
+#define X(name) typeof(hwloc_##name) *(name);
     HWLOC_FUNCTIONS(X)
 #undef X
 } hwloc;
@@ -24,17 +24,17 @@ static struct {
 struct hwloc_topology *nearness_open(void)
 {
 #define X(name) { "hwloc_" #name, &hwloc.name },
-    static const struct symbol symbols[] = { HWLOC_FUNCTIONS(X){ 0 } };
+    static const struct symbol symbols[] = { HWLOC_FUNCTIONS(X){} };
 #undef X
     static struct library library = { .file = "libhwloc.so.15", .symbols = symbols };
     hwloc_topology_t topology;
     if (!library_load(&library) || hwloc.topology_init(&topology) < 0)
-        return NULL;
+        return nullptr;
     hwloc.topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     if (hwloc.topology_load(topology) == 0)
         return topology;
     hwloc.topology_destroy(topology);
-    return NULL;
+    return nullptr;
 }
 
 void nearness_close(struct hwloc_topology *topology)

@@ -4,7 +4,7 @@
 
 struct hwloc_topology;
 
-/* Reading the topology is slow. NULL if it cannot be done. */
+/* Reading the topology is slow. nullptr if it cannot be done. */
 struct hwloc_topology *nearness_open(void);
 void nearness_close(struct hwloc_topology *topology);
 

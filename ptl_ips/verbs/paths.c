@@ -90,7 +90,7 @@ static void tell_routes(struct verbs *verbs, struct port_address *port)
 static bool read_address(struct verbs *verbs, const struct ptl_addr *addr, struct verbs_path *path)
 {
     const struct layout *layout = &layouts[verbs->kind];
-    const uint8_t *bytes = NULL;
+    const uint8_t *bytes = nullptr;
     size_t each = QPN_SIZE + layout->lid_size + layout->gid_size;
     size_t count = min_size(locator_find(addr, layout->locator, &bytes) / each, layout->most);
     *path = (struct verbs_path){ .kind = verbs->kind, .is_callers = true };

@@ -57,7 +57,7 @@ static void read_port(struct rail *rail, const struct ibv_port_attr *port)
 static bool query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *port)
 {
     /* The exported function takes the older, shorter structure. */
-    *port = (struct ibv_port_attr){ 0 };
+    *port = (struct ibv_port_attr){};
     return !(errno = ibv.query_port(context, number, (struct _compat_ibv_port_attr *)port));
 }
 
@@ -152,7 +152,7 @@ static bool is_ipoib_of(const struct rail *rail, const char *interface)
     FILE *file = fopen(path, "re");
     if (!file)
         return false;
-    bool matches = fgets(text, sizeof text, file) && strtoul(text, NULL, 10) + 1 == rail->port;
+    bool matches = fgets(text, sizeof text, file) && strtoul(text, nullptr, 10) + 1 == rail->port;
     fclose(file);
     return matches;
 }

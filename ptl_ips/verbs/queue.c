@@ -84,7 +84,7 @@ static const struct iovec *load_copy(struct queue *queue, struct ibv_send_wr *re
 /* Some devices take work through a system call, which is a cancellation point. */
 static enum departure post(struct queue *queue, struct ibv_send_wr *last)
 {
-    last->next = NULL;
+    last->next = nullptr;
     if (queue->posted - queue->signalled >= queue->send_depth / 4) {
         last->send_flags |= IBV_SEND_SIGNALED;
         queue->signalled = queue->posted;
@@ -155,7 +155,7 @@ static OUTLINE void post_receives(struct queue *queue)
     int cancel = cancel_off();
     queue->broken |= ibv_post_recv(queue->qp, queue->spent, &refused) != 0;
     cancel_restore(cancel);
-    queue->spent = NULL;
+    queue->spent = nullptr;
     queue->spent_count = 0;
 }
 
@@ -199,7 +199,7 @@ static bool start(struct queue *queue)
 {
     queue->finished = queue->signalled = queue->posted;
     queue->next = queue->count = queue->spent_count = 0;
-    queue->spent = NULL;
+    queue->spent = nullptr;
     queue->broken = !move(queue, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
     if (queue->broken)
         return false;
@@ -235,7 +235,7 @@ static bool make_buffers(struct queue *queue)
         struct receive *receive = &queue->receives[i];
         receive->part = (struct ibv_sge){ (uintptr_t)slot(queue, queue->send_depth + i) - GRH_SIZE,
                                           (uint32_t)(GRH_SIZE + queue->mtu), queue->buffers->lkey };
-        receive->request = (struct ibv_recv_wr){ i, NULL, &receive->part, 1 };
+        receive->request = (struct ibv_recv_wr){ i, nullptr, &receive->part, 1 };
     }
     for (size_t i = 0; i < TRAIN_MAX_PACKETS; i++)
         queue->sends[i] = (struct ibv_send_wr){ .sg_list = queue->send_parts[i],
@@ -249,7 +249,7 @@ static bool make_buffers(struct queue *queue)
 static bool make_pair(struct queue *queue)
 {
     const struct rail *rail = queue->rail;
-    queue->send_cq = ibv.create_cq(rail->context, (int)queue->send_depth, NULL, NULL, 0);
+    queue->send_cq = ibv.create_cq(rail->context, (int)queue->send_depth, nullptr, nullptr, 0);
     if (queue->send_cq)
         queue->receive_cq = ibv.create_cq(rail->context, (int)queue->receive_depth,
                                           &queue->is_armed, rail->channel, 0);
@@ -299,5 +299,5 @@ void queue_close(struct queue *queue)
         ibv.destroy_cq(queue->receive_cq);
     buffers_free(queue->buffers);
     free(queue->receives);
-    *queue = (struct queue){ 0 };
+    *queue = (struct queue){};
 }

@@ -9,7 +9,7 @@
 /* For buffers. Frames use a later rail only if the first does not reach the peer. */
 enum { FIRST_BUDGET = 3 * MIB, LATER_BUDGET = FIRST_BUDGET / 4 };
 
-#define SA_TIMEOUT (10 * SEC)
+constexpr nsec_t SA_TIMEOUT = 10 * SEC;
 
 /* Its routes are gone. */
 static void close_rail(struct rail *rail, struct station *station)
@@ -22,7 +22,7 @@ static void close_rail(struct rail *rail, struct station *station)
         ibv.dealloc_pd(rail->pd);
     if (rail->context)
         ibv.close_device(rail->context);
-    *station = (struct station){ 0 };
+    *station = (struct station){};
 }
 
 void rails_close(struct verbs *verbs)
@@ -106,7 +106,7 @@ static void note_use(struct port_fact *fact, const struct candidate *candidate,
 static void take_ports(struct verbs *verbs, struct survey *survey,
                        const struct ips_settings *settings)
 {
-    const struct candidate *first = NULL;
+    const struct candidate *first = nullptr;
     size_t budget = budget_per_rail(survey);
     for (struct candidate *at = survey->at; at < survey->at + survey->count; at++) {
         struct port_fact *fact = &verbs->facts[verbs->fact_count++];

@@ -38,7 +38,7 @@ struct rdma_params {
     size_t most_pairs;
 };
 
-/* NULL if out of memory. */
+/* nullptr if out of memory. */
 struct rdma *rdma_open(const struct rdma_params *params);
 /* Every link has been forgotten. */
 void rdma_close(struct rdma *rdma);

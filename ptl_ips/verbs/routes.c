@@ -13,7 +13,7 @@ enum {
     ROCE_PACKET_LIFETIME = 12,
 };
 
-#define FAILURE_LASTS (2 * SEC)
+constexpr nsec_t FAILURE_LASTS = 2 * SEC;
 
 static struct route *route_at(struct list *link)
 {
@@ -35,7 +35,7 @@ static void free_route(struct route *route)
 /* The device may still read the handle, so what is left of the route waits for that to end. */
 static void retire_handle(struct route *route)
 {
-    struct route *husk = route->ah ? calloc(1, sizeof *husk) : NULL;
+    struct route *husk = route->ah ? calloc(1, sizeof *husk) : nullptr;
     if (husk) {
         *husk = (struct route){
             .ah = route->ah, .posted = route->posted, .verbs = route->verbs, .rail = route->rail
@@ -44,7 +44,7 @@ static void retire_handle(struct route *route)
         list_append(&route->verbs->retired, &husk->link);
         queue_want_report(&route->verbs->stations[route->rail].queue);
     }
-    route->ah = NULL;
+    route->ah = nullptr;
 }
 
 void routes_tidy(struct verbs *verbs)
@@ -101,7 +101,7 @@ static OUTLINE struct route *look_up(struct verbs *verbs, uint64_t key)
 {
     struct lookup_node *node = lookup_find(&verbs->route_table, key);
     if (!node)
-        return NULL;
+        return nullptr;
     struct route *route = container_of(node, struct route, node);
     list_remove(&route->link);
     list_append(&verbs->routes, &route->link);
@@ -118,7 +118,7 @@ static OUTLINE struct route *add(struct verbs *verbs, uint64_t key, const struct
 {
     struct route *route = malloc(sizeof *route);
     if (!route)
-        return NULL;
+        return nullptr;
     if (verbs->route_table.count >= verbs->most_routes)
         drop_oldest(verbs);
     *route = *wanted;
@@ -203,7 +203,7 @@ void route_resolve(struct route *route, uint32_t qpn)
 void route_settle(struct route *route, bool found)
 {
     free(route->failure);
-    route->failure = found ? NULL : strdup(explanation());
+    route->failure = found ? nullptr : strdup(explanation());
     route->state = found ? ROUTE_READY : ROUTE_FAILED;
     route->retry_at = clock_now() + FAILURE_LASTS;
     if (found)

@@ -19,7 +19,7 @@
     X(last_error)
 
 static struct {
-#define X(name) __typeof__(skua_subnet_##name) *(name);
+#define X(name) typeof(skua_subnet_##name) *(name);
     SUBNET_FUNCTIONS(X)
 #undef X
 } client;
@@ -27,7 +27,7 @@ static struct {
 static bool load_client(void)
 {
 #define X(name) { "skua_subnet_" #name, &client.name },
-    static const struct symbol symbols[] = { SUBNET_FUNCTIONS(X){ 0 } };
+    static const struct symbol symbols[] = { SUBNET_FUNCTIONS(X){} };
 #undef X
     static struct library library = { .file = "libskua-subnet.so.0", .symbols = symbols };
     return library_load(&library);
@@ -69,7 +69,7 @@ void sa_close(struct station *station)
 void sa_abandon(struct verbs *verbs, size_t rail)
 {
     if (verbs->stations[rail].subnet)
-        epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, client.fd(verbs->stations[rail].subnet), NULL);
+        epoll_ctl(verbs->link.fd, EPOLL_CTL_DEL, client.fd(verbs->stations[rail].subnet), nullptr);
 }
 
 /* ---- Questions ---- */

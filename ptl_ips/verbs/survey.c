@@ -32,7 +32,7 @@ static size_t place_in(const char *list, const char *port)
 
 static bool add_device(struct survey *survey, struct inquiry *inquiry, struct ibv_device *device)
 {
-    struct ibv_device_attr limits = { 0 };
+    struct ibv_device_attr limits = {};
     inquiry->context = ibv.open_device(device);
     int error = inquiry->context ? ibv.query_device(inquiry->context, &limits) : errno;
     size_t ports = max_size(limits.phys_port_cnt, 1);
@@ -96,7 +96,7 @@ static void measure_distances(struct survey *survey)
     for (const struct candidate *other = best; other < best + survey->count; other++)
         has_rival |= !other->flaw[0] && other->device != best->device &&
                      other->fabric == best->fabric && other->speed == best->speed;
-    struct hwloc_topology *topology = has_rival ? nearness_open() : NULL;
+    struct hwloc_topology *topology = has_rival ? nearness_open() : nullptr;
     if (!topology)
         return;
     for (size_t i = 0; i < survey->count; i++)
@@ -118,17 +118,17 @@ static bool has_descriptors_to_spare(void)
 
 skua_err survey_take(struct survey *survey, const struct ips_settings *settings)
 {
-    *survey = (struct survey){ 0 };
+    *survey = (struct survey){};
     if (!has_descriptors_to_spare())
         return fail(SKUA_ERR_SYSTEM, "cannot list the RDMA devices: %m");
-    survey->devices = ibv.get_device_list(NULL);
+    survey->devices = ibv.get_device_list(nullptr);
     if (!survey->devices)
         return fail(SKUA_ERR_SYSTEM, "cannot list the RDMA devices: %m (is ib_uverbs loaded?)");
     if (!survey->devices[0])
         return fail(SKUA_ERR_SYSTEM, "libibverbs cannot use this host's RDMA devices; install "
                                      "ibverbs-providers, and check /dev/infiniband");
     struct inquiry inquiry = { .settings = settings };
-    interfaces_find(&(struct net_choice){ 0 }, &inquiry.interfaces);
+    interfaces_find(&(struct net_choice){}, &inquiry.interfaces);
     bool added = true;
     for (struct ibv_device **device = survey->devices; added && *device; device++)
         added = add_device(survey, &inquiry, *device);

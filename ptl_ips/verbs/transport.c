@@ -12,8 +12,8 @@
 enum { MOST_TRAIN = 64 * KIB, MOST_ROUTES = 64 * KIB, LEAST_ROUTES = 2 * MAX_PATHS };
 
 /* Longer than a neighbour takes to be found, and than the callee's SA takes to answer. */
-#define ROCE_PATIENCE (4 * SEC)
-#define INFINIBAND_PATIENCE (12 * SEC)
+constexpr nsec_t ROCE_PATIENCE = 4 * SEC;
+constexpr nsec_t INFINIBAND_PATIENCE = 12 * SEC;
 
 static struct verbs *verbs_from(struct ptl *ptl)
 {
@@ -209,7 +209,7 @@ static void counters(struct ptl *ptl, skua_counter_visitor *visit, void *context
         [QUEUE_RESTARTS] = "queue_restarts",
     };
     const struct verbs *verbs = verbs_from(ptl);
-    uint64_t sums[QUEUE_COUNTERS] = { 0 }, queries = 0;
+    uint64_t sums[QUEUE_COUNTERS] = {}, queries = 0;
     for (const struct station *at = verbs->stations; at < verbs->stations + verbs->rail_count;
          at++) {
         for (size_t i = 0; i < QUEUE_COUNTERS; i++)

@@ -78,7 +78,7 @@ struct verbs {
     struct datalink link;
     struct ptl *ptl;
     struct rdma *rdma;
-    struct queue *busiest; /* Where the last packet came, or NULL. */
+    struct queue *busiest; /* Where the last packet came, or nullptr. */
     size_t turn;           /* The rail to receive from next. */
     bool has_chores;       /* Something is to be done before the next thorough poll. */
     enum host_kind kind;
@@ -125,7 +125,8 @@ void paths_follow(struct path *path, const struct path *from);
 
 /* ---- routes.c ---- */
 
-/* These make the route if there is none; NULL if out of memory. It lasts until the next such call.
+/* These make the route if there is none; nullptr if out of memory. It lasts until the next such
+ * call.
  */
 struct route *route_to(struct verbs *verbs, size_t rail, const struct port_address *port,
                        uint8_t path_bits);

@@ -121,7 +121,7 @@ static void pool_hands_out_distinct_objects_and_recycles_them(void **state UNUSE
     for (size_t i = 0; i < COUNT; i++) {
         const size_t *object = pool_get(&pool);
         assert_ptr_equal(object, objects[object[1]]);
-        objects[object[1]] = NULL;
+        objects[object[1]] = nullptr;
     }
     pool_fini(&pool);
     assert_non_null(pool_get(&pool));
@@ -194,13 +194,13 @@ static void passing_neither_blocks_nor_raises_sigpipe(void **state)
 {
     struct channel *channel = *state;
     int fds[MEMFD_MAX_PASSED];
-    assert_int_equal(memfd_receive(channel->ends[1], &(char){ 0 }, 1, fds), -1);
+    assert_int_equal(memfd_receive(channel->ends[1], &(char){}, 1, fds), -1);
     assert_int_equal(errno, EAGAIN);
-    while (memfd_send(channel->ends[0], "x", 1, NULL, 0) == 1)
+    while (memfd_send(channel->ends[0], "x", 1, nullptr, 0) == 1)
         continue;
     assert_int_equal(errno, EAGAIN);
     close_fd(&channel->ends[1]);
-    assert_int_equal(memfd_send(channel->ends[0], "x", 1, NULL, 0), -1);
+    assert_int_equal(memfd_send(channel->ends[0], "x", 1, nullptr, 0), -1);
 }
 
 /* There is room for one of the two descriptors, which must not be left open. */
@@ -214,7 +214,7 @@ static void running_out_of_descriptors_leaks_none(void **state)
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)lowest_free + 1, usual.rlim_max });
-    ssize_t received = memfd_receive(channel->ends[1], &(char){ 0 }, 1, fds);
+    ssize_t received = memfd_receive(channel->ends[1], &(char){}, 1, fds);
     int error = errno;
     setrlimit(RLIMIT_NOFILE, &usual);
     assert_int_equal(received, -1);
@@ -238,5 +238,5 @@ int main(void)
         channel_test(passing_neither_blocks_nor_raises_sigpipe),
         channel_test(running_out_of_descriptors_leaks_none),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+    return cmocka_run_group_tests(tests, nullptr, nullptr) != 0;
 }

@@ -98,5 +98,5 @@ int main(void)
         cmocka_unit_test_setup_teardown(odd_sizes_get_odd_addresses, open_both, close_both),
         cmocka_unit_test(numbers_are_read_strictly),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -37,5 +37,5 @@ int main(void)
         cmocka_unit_test(a_short_run_is_silent),
         cmocka_unit_test(a_long_run_speaks_at_intervals_but_not_at_its_end),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

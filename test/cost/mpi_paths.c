@@ -12,10 +12,10 @@ int main(void)
     MPI_Win window;
     int rank;
     atomic_int *sent; /* The receiver waits on this, since polls that find nothing would count. */
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Win_allocate_shared(sizeof *sent, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &sent, &window);
-    MPI_Win_shared_query(window, 0, &(MPI_Aint){ 0 }, &(int){ 0 }, &sent);
+    MPI_Win_shared_query(window, 0, &(MPI_Aint){}, &(int){}, &sent);
     *sent = 0;
     CALLGRIND_START_INSTRUMENTATION;
     for (int round = 1; round <= ROUNDS; round++) {
@@ -23,12 +23,12 @@ int main(void)
             COUNT_EACH("MPI_Irecv",
                        MPI_Irecv(&words[i], 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[i]));
         if (rank == 0) {
-            MPI_Recv(NULL, 0, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            MPI_Recv(nullptr, 0, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
             COUNT_EACH("MPI_Send", MPI_Send(&words[i], 1, MPI_DOUBLE, 1, 0, MPI_COMM_WORLD));
             *sent = round;
             continue;
         }
-        MPI_Send(NULL, 0, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+        MPI_Send(nullptr, 0, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
         while (*sent < round)
             sched_yield();
         COUNT("MPI_Waitall", MPI_Waitall(BURST, requests, MPI_STATUSES_IGNORE));

@@ -36,7 +36,7 @@ static void pass_tagged_messages(void)
     COUNT_EACH("tag-post",
                must(skua_mq_irecv(receiver, &(skua_recv){ .buffer = &words[i], sizeof *words },
                                   &reqs[i])));
-    COUNT_EACH("tag-send", must(skua_mq_try_send(to, (skua_tag){ 0 }, words, sizeof *words)));
+    COUNT_EACH("tag-send", must(skua_mq_try_send(to, (skua_tag){}, words, sizeof *words)));
     COUNT("tag-match", while (!skua_mq_test(&reqs[BURST - 1])) skua_poll(receiver));
 }
 
@@ -54,7 +54,7 @@ int main(void)
     skua_addr addr;
     skua_ep_address(receiver, &addr);
     must(skua_connect(sender, &addr, &to));
-    skua_am_register(receiver, 0, on_message, NULL);
+    skua_am_register(receiver, 0, on_message, nullptr);
     for (int round = 0; round < ROUNDS; round++) {
         pass_active_messages();
         skua_poll(sender);
@@ -62,7 +62,7 @@ int main(void)
         COUNT_EACH("idle-poll", skua_poll(receiver));
     }
     skua_mem *mem;
-    must(skua_mem_alloc(receiver, sizeof words, NULL, &mem));
+    must(skua_mem_alloc(receiver, sizeof words, nullptr, &mem));
     for (int round = 0; round < ROUNDS; round++)
         put_words(mem);
     must(skua_ep_close(sender, SKUA_FOREVER));

@@ -21,8 +21,9 @@ $(AARCH64_ROOT):
 
 # Two tests are left out: they start other programs, which would need binfmt_misc.
 check-aarch64: $(AARCH64_ROOT)
-	@scripts/install-packages $(PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-	@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc \
+	@scripts/install-packages $(PACKAGES) $(CLANG_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	@$(MAKE) --no-print-directory check-emulated BUILD=$(BUILD)/aarch64 LTO= \
+		CC='$(CLANG) --target=aarch64-linux-gnu' \
 		CPPFLAGS='-isystem $(AARCH64_ROOT)/usr/include -isystem $(AARCH64_ROOT)/usr/include/aarch64-linux-gnu' \
 		LDFLAGS='-L$(AARCH64_LIB) -Wl,-rpath-link,$(AARCH64_LIB)' \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=$(AARCH64_LIB)' \

@@ -48,7 +48,7 @@ enum { TINY, FULL, READ_ONLY, ABSENT };
 static void spoil_dev_shm(void)
 {
     assert_int_equal(unshare(CLONE_NEWNS), 0);
-    assert_int_equal(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), 0);
+    assert_int_equal(mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr), 0);
     assert_int_equal(mount("none", variant == ABSENT ? "/dev" : "/dev/shm", "tmpfs",
                            variant == READ_ONLY ? MS_RDONLY : 0, "size=4k"),
                      0);
@@ -174,7 +174,7 @@ static void share_a_key(void)
     {
         struct letter letter = { .length = size, .stamp = rank % 2 };
         struct op *send = post_send(peer, letter);
-        expect_letter(await(post_recv(me, any_tag(NULL), size)), peer, letter);
+        expect_letter(await(post_recv(me, any_tag(nullptr), size)), peer, letter);
         assert_ok(finish(await(send)));
     }
     assert_int_equal(counter_sum(me, "peers_connected"), 1);

@@ -23,7 +23,7 @@ static struct {
     pid_t pids[MOST_VOICES];
     _Atomic unsigned deaths[PHASES];
     _Atomic bool over;
-} * scene;
+} *scene;
 
 static unsigned hosts;
 static nsec_t soak_time, slowest_notice;
@@ -42,7 +42,7 @@ static void enter_phase(struct visitor *visitor, enum phase phase, enum phase fa
     struct sigevent kill = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL };
     assert_int_equal(timer_create(CLOCK_MONOTONIC, &kill, &timer), 0);
     visitor->death = clock_now() + delay;
-    timer_settime(timer, 0, &(struct itimerspec){ .it_value = to_timespec(delay) }, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){ .it_value = to_timespec(delay) }, nullptr);
 }
 
 static void play_with_hosts(enum duet_kind kind, size_t length)
@@ -108,7 +108,7 @@ static void choose_devices(bool with_shm)
 
 static void send_visitors(void)
 {
-    pid_t pids[AT_ONCE] = { 0 };
+    pid_t pids[AT_ONCE] = {};
     struct rng rng = rng_make(0);
     nsec_t end = clock_now() + soak_time;
     unsigned voice = MOST_VOICES;
@@ -135,7 +135,7 @@ static void send_visitors(void)
 static void see_off(skua_epaddr *peer, skua_err err)
 {
     for (unsigned host = 0; host < hosts && !scene->over; host++)
-        assert_ptr_not_equal(peer, host == rank ? NULL : peer_at(host));
+        assert_ptr_not_equal(peer, host == rank ? nullptr : peer_at(host));
     nsec_t now = clock_now(),
            death = mortal_voice(peer) ? visitor_of(mortal_voice(peer))->death : 0;
     if (err == SKUA_ERR_PEER_DIED && death && now > death)
@@ -190,15 +190,16 @@ static void keep_house(void)
     struct rng rng = rng_make(rank + 1);
     me->on_error = see_off;
     if (soak_time) {
-        sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick }, NULL);
-        setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 700 }, { 0, 700 } }, NULL);
+        sigaction(SIGALRM, &(struct sigaction){ .sa_handler = tick }, nullptr);
+        setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 700 }, { 0, 700 } }, nullptr);
     }
     for (unsigned next_visitor = MOST_VOICES; !scene->over;) {
         call_on_visitors(&next_visitor);
         for (unsigned i = 0; i < (soak_time ? 4 : 1) && parts_pending < 200; i++)
             duet_start(peer_at((rank + 1 + (unsigned)rng_below(&rng, hosts - 1)) % hosts),
                        (enum duet_kind)rng_below(&rng, DUET_KINDS), rng_size(&rng, 19));
-        skua_wait(me->ep, never, NULL, soak_time ? rng_size(&rng, 20) : rng_below(&rng, 2 * MSEC));
+        skua_wait(me->ep, never, nullptr,
+                  soak_time ? rng_size(&rng, 20) : rng_below(&rng, 2 * MSEC));
     }
     part_from_hosts();
     duets_end();
@@ -252,6 +253,6 @@ TEST(thousand_kills_leave_the_survivors_talking, PROCESSES)
 TEST(random_traffic_survives_faults, PROCESSES)
 {
     const char *seconds = getenv("SOAK_SECONDS");
-    soak_time = (seconds ? strtoul(seconds, NULL, 10) : 1) * SEC;
+    soak_time = (seconds ? strtoul(seconds, nullptr, 10) : 1) * SEC;
     run_scene(3);
 }

@@ -11,11 +11,11 @@ struct stage {
 struct part {
     skua_req req;
     bool mortal;
-    const void *expected; /* What bytes must hold at the end, or NULL. */
+    const void *expected; /* What bytes must hold at the end, or nullptr. */
     uint64_t stamp;       /* Or the pattern that they must hold, unless 0. */
     uint64_t count;
     size_t length;
-    _Alignas(8) unsigned char bytes[];
+    alignas(8) unsigned char bytes[];
 };
 
 _Atomic size_t parts_pending, parts_played;
@@ -109,7 +109,7 @@ static void play_atomic(skua_epaddr *peer, uint64_t stamp)
     skua_remote at = { peer, stamp % 2, offsetof(struct stage, counts) + voice * sizeof(uint64_t) };
     part_started(part,
                  skua_iatomic(&(skua_atomic_op){ at, SKUA_UINT64, SKUA_OP_ADD, 1, &(uint64_t){ 1 },
-                                                 NULL, part->bytes, part_done },
+                                                 nullptr, part->bytes, part_done },
                               &part->req));
 }
 
@@ -174,7 +174,7 @@ void duets_begin(unsigned voice)
     opts.key = 1;
     assert_ok(skua_mem_alloc(me->ep, sizeof registered, &opts, &mem));
     stages[1] = memcpy(skua_mem_base(mem), score, sizeof score);
-    skua_am_register(me->ep, CALL_HANDLER, join_in, NULL);
+    skua_am_register(me->ep, CALL_HANDLER, join_in, nullptr);
     skua_ep_unlock(me->ep);
 }
 

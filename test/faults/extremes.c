@@ -9,10 +9,10 @@
 
 /* ---- Past 2 and 4 GiB ---- */
 
-#define GIB ((size_t)1 << 30)
-#define ROOM (4 * GIB + (size_t)2 * MIB)
+constexpr size_t GIB = (size_t)1 << 30;
+constexpr size_t ROOM = 4 * GIB + (size_t)2 * MIB;
 /* No power of two is a multiple of it, so a wrapped offset lands beside the marks. */
-#define MARK_STEP ((size_t)5 * MIB + 3)
+constexpr size_t MARK_STEP = (size_t)5 * MIB + 3;
 
 static void map_at(unsigned char *address, size_t size, int flags, int fd)
 {
@@ -23,7 +23,7 @@ static void map_at(unsigned char *address, size_t size, int flags, int fd)
 /* Only the pages with marks are their own. All the rest are the same few, which spares memory. */
 static unsigned char *make_room(void)
 {
-    unsigned char *bytes = mmap(NULL, ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    unsigned char *bytes = mmap(nullptr, ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     size_t page = (size_t)sysconf(_SC_PAGESIZE), filler_size = (size_t)2 * MIB;
     int filler = memfd_make("filler", filler_size);
     for (size_t at = 0; at < ROOM; at += filler_size)
@@ -107,7 +107,7 @@ TEST(lengths_may_lie_either_side_of_2_and_4_gib, PROCESSES)
 
 enum { GUARD = 64, OFFSETS = 8, HEADERS = 80, EDGE_ROOM = 2 * MIB };
 
-static _Alignas(64) unsigned char source[EDGE_ROOM], target[EDGE_ROOM], blank[GUARD + OFFSETS];
+static alignas(64) unsigned char source[EDGE_ROOM], target[EDGE_ROOM], blank[GUARD + OFFSETS];
 
 static void expect_copy(size_t from, size_t to, size_t length)
 {
@@ -172,7 +172,7 @@ static void queue_millions(void)
 {
     join_job();
     skua_epaddr *peer = peer_at(!rank);
-    skua_req *reqs = rank ? allocate(MILLIONS * sizeof *reqs) : NULL;
+    skua_req *reqs = rank ? allocate(MILLIONS * sizeof *reqs) : nullptr;
     uint64_t *words = allocate(MILLIONS * sizeof *words);
     for (uint64_t i = 0; rank && i < MILLIONS; i++)
         assert_ok(skua_mq_irecv(
@@ -186,7 +186,7 @@ static void queue_millions(void)
     }
     for (uint64_t i = MILLIONS, word; rank && i-- > 0;) {
         assert_ok(skua_mq_recv(
-            me->ep, &(skua_recv){ exactly(peer, tag_of(10 + i)), &word, .capacity = 8 }, NULL));
+            me->ep, &(skua_recv){ exactly(peer, tag_of(10 + i)), &word, .capacity = 8 }, nullptr));
         assert_true(word == i && skua_mq_test(&reqs[i]) && words[i] == i);
     }
     free(reqs);
@@ -214,7 +214,7 @@ static void flood_or_dawdle(void)
             rank ? skua_mq_recv(
                        me->ep,
                        &(skua_recv){ exactly(peer, tag_of(i)), bytes, .capacity = flood_length },
-                       NULL)
+                       nullptr)
                  : skua_mq_send(&(skua_send){ peer, tag_of(i), bytes, .length = flood_length }));
         /* A reader that polls for something else takes in whatever has come. */
         for (unsigned polls = 0; rank && flood_length > PTL_MIN_FRAME && polls < 8; polls++)

@@ -40,7 +40,7 @@ static bool is_refused(void)
 
 static void *counted(void *block)
 {
-    blocks_held += block != NULL;
+    blocks_held += block != nullptr;
     return block;
 }
 
@@ -49,29 +49,29 @@ static void *counted(void *block)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 INTERPOSED void *malloc(size_t size)
 {
-    return is_refused() ? NULL : counted(__libc_malloc(size));
+    return is_refused() ? nullptr : counted(__libc_malloc(size));
 }
 
 INTERPOSED void *calloc(size_t count, size_t size)
 {
-    return is_refused() ? NULL : counted(__libc_calloc(count, size));
+    return is_refused() ? nullptr : counted(__libc_calloc(count, size));
 }
 
 INTERPOSED void *aligned_alloc(size_t alignment, size_t size)
 {
-    return is_refused() ? NULL : counted(__libc_memalign(alignment, size));
+    return is_refused() ? nullptr : counted(__libc_memalign(alignment, size));
 }
 
 INTERPOSED void *realloc(void *block, size_t size)
 {
     if (is_refused())
-        return NULL;
+        return nullptr;
     return block ? __libc_realloc(block, size) : counted(__libc_realloc(block, size));
 }
 
 INTERPOSED void free(void *block)
 {
-    blocks_held -= block != NULL;
+    blocks_held -= block != nullptr;
     __libc_free(block);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -85,7 +85,7 @@ static void *judge_system_calls(void *arg)
     while (notices < 0)
         sched_yield();
     for (;;) {
-        struct seccomp_notif call = { 0 };
+        struct seccomp_notif call = {};
         if (ioctl(notices, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
             continue;
         struct seccomp_notif_resp answer = { call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
@@ -138,7 +138,7 @@ static void intercept_system_calls(void)
     for (size_t i = 0; i < COUNT_OF(sure); i++)
         steps[1 + i] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, sure[i],
                                                     (uint8_t)(COUNT_OF(sure) - i), 0);
-    pthread_detach(thread_start(judge_system_calls, NULL));
+    pthread_detach(thread_start(judge_system_calls, nullptr));
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     notices = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
                            &(struct sock_fprog){ COUNT_OF(steps), steps });
@@ -213,7 +213,7 @@ static bool has_caught_up(void *arg UNUSED)
 /* What ends at b wakes no sleeper at a, so that one looks again now and then. */
 static void catch_up(void)
 {
-    while (skua_wait(story.a, has_caught_up, NULL, MSEC))
+    while (skua_wait(story.a, has_caught_up, nullptr, MSEC))
         continue;
 }
 
@@ -229,13 +229,13 @@ static void tell_of_messages(void)
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         start(skua_mq_isend(
             &(skua_send){ story.to_b, tag_of(i), source, lengths[i], .done = step_done },
-            next_step(NULL, 0)));
+            next_step(nullptr, 0)));
     start(skua_am_request(
         story.to_b, &(skua_am){ 1, SKUA_AM_NO_COPY, .payload = source, SKUA_AM_MAX_PAYLOAD }));
     for (size_t i = COUNT_OF(lengths); i-- > 0 && !story.troubled;) {
         memset(sink[i], 0, lengths[i]);
         start(skua_mq_irecv(
-            story.b, &(skua_recv){ exactly(NULL, tag_of(i)), sink[i], LONG, .done = step_done },
+            story.b, &(skua_recv){ exactly(nullptr, tag_of(i)), sink[i], LONG, .done = step_done },
             next_step(sink[i], lengths[i])));
         catch_up();
     }
@@ -246,11 +246,11 @@ static void tell_of_memory(bool allocated)
     skua_mem *mem;
     unsigned char *got = memset(sink[4 + allocated], 0, LONG);
     if (!went_well(allocated
-                       ? skua_mem_alloc(story.b, LONG, NULL, &mem)
-                       : skua_mem_register(story.b, memset(sink[6], 0, LONG), LONG, NULL, &mem)))
+                       ? skua_mem_alloc(story.b, LONG, nullptr, &mem)
+                       : skua_mem_register(story.b, memset(sink[6], 0, LONG), LONG, nullptr, &mem)))
         return;
     const skua_remote at = { story.to_b, skua_mem_key(mem), 0 };
-    start(skua_iput(&(skua_rma){ at, source, LONG, .done = step_done }, next_step(NULL, 0)));
+    start(skua_iput(&(skua_rma){ at, source, LONG, .done = step_done }, next_step(nullptr, 0)));
     catch_up();
     if (!story.troubled)
         start(skua_iget(&(skua_rma){ at, got, LONG, .done = step_done }, next_step(got, LONG)));
@@ -265,7 +265,7 @@ static void *wait_at_b(void *arg)
 {
     for (;;) {
         pthread_barrier_wait(&cue);
-        assert_ok(skua_wait(story.b, is_over, NULL, SKUA_FOREVER));
+        assert_ok(skua_wait(story.b, is_over, nullptr, SKUA_FOREVER));
         pthread_barrier_wait(&cue);
     }
     return arg;
@@ -274,10 +274,10 @@ static void *wait_at_b(void *arg)
 static void tell_story(void)
 {
     const skua_ep_opts opts = { sizeof opts, row->transport, .on_error = on_error };
-    story = (struct story){ 0 };
+    story = (struct story){};
     skua_addr addr;
     if (went_well(skua_ep_open(&opts, &story.a)) && went_well(skua_ep_open(&opts, &story.b))) {
-        skua_am_register(story.b, 1, on_message, NULL);
+        skua_am_register(story.b, 1, on_message, nullptr);
         skua_ep_address(story.b, &addr);
         pthread_barrier_wait(&cue);
         if (went_well(skua_connect(story.a, &addr, &story.to_b)))
@@ -300,8 +300,8 @@ static void fail_each_in_turn(unsigned kind)
 {
     pattern_fill(source, sizeof source, 1);
     setenv("SKUA_SPIN_USEC", "0", true);
-    pthread_barrier_init(&cue, NULL, 2);
-    pthread_detach(thread_start(wait_at_b, NULL));
+    pthread_barrier_init(&cue, nullptr, 2);
+    pthread_detach(thread_start(wait_at_b, nullptr));
     /* The C library keeps what it makes for each thread and library that it has seen. */
     for (int i = 0; i < 3; i++)
         tell_story();

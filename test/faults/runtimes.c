@@ -19,9 +19,9 @@ static void start_timer(void)
     timer_t timer;
     const struct timespec period = to_timespec(60 * USEC);
     struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF };
-    sigaction(SIGPROF, &(struct sigaction){ .sa_handler = tick }, NULL);
+    sigaction(SIGPROF, &(struct sigaction){ .sa_handler = tick }, nullptr);
     assert_int_equal(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
-    timer_settime(timer, 0, &(struct itimerspec){ period, period }, NULL);
+    timer_settime(timer, 0, &(struct itimerspec){ period, period }, nullptr);
 }
 
 static void play_under_a_timer(void)

@@ -102,7 +102,8 @@ static void outwait_a_stopped_peer(void)
         raise(SIGSTOP);
         receive_letter(peer, numbered(1, LARGE));
     } else {
-        assert_ok(skua_mq_recv(me->ep, &(skua_recv){ .buffer = &stopped, sizeof stopped }, NULL));
+        assert_ok(
+            skua_mq_recv(me->ep, &(skua_recv){ .buffer = &stopped, sizeof stopped }, nullptr));
         struct op *send = post_send(peer, numbered(1, LARGE));
         assert_err(skua_ep_flush(me->ep, 3 * SEC / 2), SKUA_ERR_TIMEOUT);
         assert_ok(skua_epaddr_error(peer));
@@ -130,7 +131,7 @@ static void die_before_a_child(void)
         barrier();
         _exit(0);
     }
-    assert_err(skua_mq_recv(me->ep, &(skua_recv){ .match.source = peer }, NULL),
+    assert_err(skua_mq_recv(me->ep, &(skua_recv){ .match.source = peer }, nullptr),
                SKUA_ERR_PEER_DIED);
     barrier();
 }

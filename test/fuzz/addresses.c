@@ -67,7 +67,7 @@ static void connect_to_bytes(void)
 void *__wrap_route_to(void);
 void *__wrap_route_to(void)
 {
-    return NULL;
+    return nullptr;
 }
 
 static void find_verbs_paths(void)
@@ -101,7 +101,7 @@ static void parse_route(const char *text)
     require(route.hops == again.hops && memcmp(route.ports, again.ports, route.hops + 1U) == 0);
 }
 
-_Noreturn void __wrap_errx(int status, const char *format, ...);
+[[noreturn]] void __wrap_errx(int status, const char *format, ...);
 void __wrap_errx(int status, UNUSED const char *format, ...)
 {
     require(status == EXIT_USAGE);
@@ -112,7 +112,7 @@ static void parse_operand(const char *text)
 {
     static skua_subnet_path_query query;
     static uint8_t bytes[8];
-    query = (skua_subnet_path_query){ 0 };
+    query = (skua_subnet_path_query){};
     if (!setjmp(refused)) {
         parse_address(text, &query);
         require(query.dlid ? query.dlid <= IB_MAX_UCAST_LID : query.dgid.guid != 0);

@@ -125,7 +125,7 @@ skua_ep *open_endpoint(const char *devices, const char *setting)
 {
     const skua_ep_opts opts = { .size = sizeof opts,
                                 .devices = devices,
-                                .settings = (const char *[]){ setting, NULL },
+                                .settings = (const char *[]){ setting, nullptr },
                                 .on_error = ignore };
     skua_ep *ep;
     require(skua_ep_open(&opts, &ep) == SKUA_OK);

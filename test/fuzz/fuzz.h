@@ -21,9 +21,9 @@ size_t take_size(void);
 char *take_text(void);
 
 #define require(condition) ((condition) ? (void)0 : broken(#condition, __FILE__, __LINE__))
-_Noreturn void broken(const char *condition, const char *file, int line);
+[[noreturn]] void broken(const char *condition, const char *file, int line);
 
-/* Never NULL, and not zeroed. */
+/* Never nullptr, and not zeroed. */
 void *allocate(size_t size);
 /* Stops the run unless the sanitizer lets us use all of these bytes. */
 void touch(const void *bytes, size_t size);

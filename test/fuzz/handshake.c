@@ -68,7 +68,7 @@ static void send_with(int socket, const void *bytes, size_t size, size_t count)
     int fds[MOST_PASSED];
     for (size_t i = 0; i < count; i++)
         fds[i] = some_descriptor(i ? sizeof(struct hub) : sizeof(struct lane));
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = { 0 };
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fds)] = {};
     struct cmsghdr *header = (struct cmsghdr *)control;
     *header = (struct cmsghdr){ CMSG_LEN(count * sizeof *fds), SOL_SOCKET, SCM_RIGHTS };
     memcpy(CMSG_DATA(header), fds, count * sizeof *fds);
@@ -91,7 +91,7 @@ static void greet(int socket, unsigned peer)
     union {
         struct hello hello;
         uint8_t bytes[2 * sizeof(struct hello)];
-    } message = { .bytes = { 0 } };
+    } message = { .bytes = {} };
     struct hello *hello = &message.hello;
     unsigned how = take_byte();
     *hello = (struct hello){ .version = PTL_ADDR_VERSION, .epid = epid_of(peer) };
@@ -119,7 +119,7 @@ static void use_peer(unsigned peer)
     } else if (epaddr && way == DISCONNECT) {
         skua_disconnect(epaddr, 0);
     } else if (epaddr) {
-        skua_mq_try_send(epaddr, (skua_tag){ 0 }, payload, way == SEND ? 0 : sizeof payload);
+        skua_mq_try_send(epaddr, (skua_tag){}, payload, way == SEND ? 0 : sizeof payload);
     }
 }
 
@@ -137,7 +137,7 @@ static void step(void)
     } else if (way == DIAL) {
         *socket = socket_at(target.epid, false);
     } else if (way == ANSWER) {
-        *socket = accept4(listeners[peer], NULL, NULL, SOCK_NONBLOCK);
+        *socket = accept4(listeners[peer], nullptr, nullptr, SOCK_NONBLOCK);
     } else if (way == GREET) {
         greet(*socket, peer);
     } else if (way == POKE) {
@@ -171,7 +171,7 @@ void fuzz_prepare(void)
 void fuzz_run(void)
 {
     size_t held = count_descriptors();
-    ep = open_endpoint("shm", NULL);
+    ep = open_endpoint("shm", nullptr);
     skua_ep_address(ep, (skua_addr *)&target);
     for (unsigned i = 0; i < PEERS; i++) {
         listeners[i] = socket_at(epid_of(i), true);

@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 
 /* Wider than any offset and size that a slot can hold. */
-#define FENCE ((size_t)8 << 30)
+constexpr size_t MOAT = (size_t)8 << 30;
 
 void *__real_mmap(void *at, size_t size, int protection, int flags, int fd, off_t offset);
 void *__wrap_mmap(void *at, size_t size, int protection, int flags, int fd, off_t offset);
@@ -23,14 +23,15 @@ ssize_t __wrap_process_vm_writev(pid_t pid, const struct iovec *local, size_t lo
 
 void *__wrap_mmap(UNUSED void *at, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    void *fenced = __real_mmap(NULL, size + FENCE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *fenced =
+        __real_mmap(nullptr, size + MOAT, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(fenced != MAP_FAILED);
     return __real_mmap(fenced, size, protection, flags | MAP_FIXED, fd, offset);
 }
 
 int __wrap_munmap(void *at, size_t size)
 {
-    return __real_munmap(at, size + FENCE);
+    return __real_munmap(at, size + MOAT);
 }
 
 /* A spoilt gate says that the peer is writing, and its owner waits until the peer has gone. */
@@ -60,7 +61,7 @@ static void scribble(void *bytes, size_t size)
 static void flood(skua_epaddr *peer)
 {
     for (unsigned count = take_byte(); count--;)
-        skua_mq_try_send(peer, (skua_tag){ 0 }, NULL, 0);
+        skua_mq_try_send(peer, (skua_tag){}, nullptr, 0);
 }
 
 /* Gives a slot ahead of the reader the turn that it waits for. */
@@ -84,7 +85,7 @@ static void tamper(const struct party *party)
 {
     enum { FLOOD, RESTRAIN, FORGE, SLOT, HEAD, HUB, WAYS };
     skua_epaddr *peer = party_peer(party);
-    struct link *link = peer && peer->link ? link_of(peer->link) : NULL;
+    struct link *link = peer && peer->link ? link_of(peer->link) : nullptr;
     if (!link || !link->in.lane)
         return;
     unsigned way = take_below(WAYS);

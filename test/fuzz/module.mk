@@ -1,9 +1,9 @@
-TEST_PACKAGES += clang libclang-rt-dev
+TEST_PACKAGES += $(CLANG_PACKAGES)
 TESTS += test/fuzz/run
 
 FUZZERS := $(addprefix $(BUILD)/test/fuzz/,frames lanes handshake settings \
 	$(and $(SUBNET),$(VERBS),addresses))
-ifneq ($(shell command -v clang),)
+ifneq ($(shell command -v $(CLANG)),)
 TEST_PARTS += $(FUZZERS)
 endif
 
@@ -14,7 +14,7 @@ wrap = $(addprefix -Wl$(comma)--wrap=,$1)
 
 $(BUILD)/obj/fuzz/%.o: %.c | $(PSM_HEADERS)
 	@mkdir -p $(@D)
-	clang $(LANGUAGE) -I$(PSM_INCLUDE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
+	$(CLANG) $(LANGUAGE) -I$(PSM_INCLUDE) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 # Only what a target uses is taken from here, so it may list transports of its own.
 $(BUILD)/obj/fuzz/engine.a: $(ENGINE:$(BUILD)/obj/%=$(BUILD)/obj/fuzz/%)
@@ -24,7 +24,7 @@ $(BUILD)/obj/fuzz/engine.a: $(ENGINE:$(BUILD)/obj/%=$(BUILD)/obj/fuzz/%)
 $(FUZZERS): $(BUILD)/test/fuzz/%: $(call fuzz-objects,test/fuzz/%.c test/fuzz/fuzz.c) \
 		$(BUILD)/obj/fuzz/engine.a
 	@mkdir -p $(@D)
-	clang $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) \
+	$(CLANG) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) \
 		$(call wrap,clock_gettime sched_yield $(WRAPPED))
 
 $(BUILD)/test/fuzz/frames: $(call fuzz-objects,test/fuzz/parties.c test/fuzz/wire.c)

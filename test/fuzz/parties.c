@@ -101,14 +101,14 @@ static void send_tagged(UNUSED struct party *party, skua_epaddr *peer)
                              .data = operation->buffer,
                              .length = length,
                              .flags = how >> 2 & (SKUA_MQ_SYNC | SKUA_MQ_EAGER),
-                             .pack = how & 0x10 ? pack : NULL,
+                             .pack = how & 0x10 ? pack : nullptr,
                              .done = sent };
     finish_if_refused(operation, skua_mq_isend(&send, &operation->req));
 }
 
 static skua_match match_of(unsigned how, skua_epaddr *peer)
 {
-    return (skua_match){ how & 0x20 ? peer : NULL, { .low = how % TAGS }, { .low = how >> 6 } };
+    return (skua_match){ how & 0x20 ? peer : nullptr, { .low = how % TAGS }, { .low = how >> 6 } };
 }
 
 static void receive(struct party *party, skua_epaddr *peer)
@@ -117,9 +117,9 @@ static void receive(struct party *party, skua_epaddr *peer)
     size_t capacity = take_size();
     struct operation *operation = begin(capacity, false);
     const skua_recv recv = { match_of(how, peer), operation->buffer, capacity,
-                             how & 0x10 ? unpack : NULL, received };
+                             how & 0x10 ? unpack : nullptr, received };
     skua_message *claimed = party->claimed;
-    party->claimed = NULL;
+    party->claimed = nullptr;
     list_append(&party->receives, &operation->link);
     finish_if_refused(operation,
                       claimed ? skua_mq_irecv_claimed(party->ep, claimed, &recv, &operation->req)
@@ -129,7 +129,7 @@ static void receive(struct party *party, skua_epaddr *peer)
 static void claim(struct party *party, skua_epaddr *peer)
 {
     const skua_match match = match_of(take_byte(), peer);
-    skua_mq_claim(party->ep, &match, NULL, &party->claimed);
+    skua_mq_claim(party->ep, &match, nullptr, &party->claimed);
 }
 
 static void cancel(struct party *party, UNUSED skua_epaddr *peer)
@@ -172,7 +172,7 @@ static void drop_region(struct party *party, unsigned key)
 {
     skua_mem_free(party->regions[key]);
     free(party->registered[key]);
-    party->regions[key] = party->registered[key] = NULL;
+    party->regions[key] = party->registered[key] = nullptr;
 }
 
 static void replace_region(struct party *party, UNUSED skua_epaddr *peer)
@@ -203,7 +203,7 @@ static void copy(UNUSED struct party *party, skua_epaddr *peer)
     rma.local_stride = (ptrdiff_t)rma.length;
     rma.remote_stride = (int8_t)take_byte() * (how & 4 ? KIB : 1);
     skua_signal signal = { how % KEYS, 8UL * take_byte(), SKUA_OP_ADD, 1 };
-    rma.signal = how & 8 ? &signal : NULL;
+    rma.signal = how & 8 ? &signal : nullptr;
     struct operation *operation = begin(rma.length * rma.blocks, true);
     rma.local = operation->buffer;
     finish_if_refused(operation, (how & 0x10 ? skua_iget : skua_iput)(&rma, &operation->req));
@@ -218,7 +218,7 @@ static void apply(UNUSED struct party *party, skua_epaddr *peer)
     atomic.count = how & 0x10 ? take_size() / 64 : 1;
     atomic.operand = atomic.compare = pattern();
     struct operation *operation = begin(atomic.count * widths[atomic.type], false);
-    atomic.fetched = how & 0x20 ? operation->buffer : NULL;
+    atomic.fetched = how & 0x20 ? operation->buffer : nullptr;
     finish_if_refused(operation, skua_iatomic(&atomic, &operation->req));
 }
 
@@ -226,7 +226,7 @@ static void apply(UNUSED struct party *party, skua_epaddr *peer)
 static void put_and_forget(UNUSED struct party *party, skua_epaddr *peer)
 {
     skua_remote at = take_place(peer);
-    skua_iput(&(skua_rma){ .at = at, .local = (void *)pattern(), .length = take_size() }, NULL);
+    skua_iput(&(skua_rma){ .at = at, .local = (void *)pattern(), .length = take_size() }, nullptr);
 }
 
 /* ---- The rest ---- */
@@ -305,8 +305,8 @@ void parties_play(const char *device, void (*tamper)(const struct party *party))
         parties[i] = (struct party){ .ep = open_endpoint(device, ways[take_below(COUNT_OF(ways))]),
                                      .other = &parties[!i] };
         list_init(&parties[i].receives);
-        skua_am_register(parties[i].ep, 0, echo, NULL);
-        replace_region(&parties[i], NULL);
+        skua_am_register(parties[i].ep, 0, echo, nullptr);
+        replace_region(&parties[i], nullptr);
     }
     /* Epids are random, and their order settles crossed connects. */
     unsigned lower = skua_ep_epid(parties[1].ep) < skua_ep_epid(parties[0].ep);

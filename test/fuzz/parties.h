@@ -22,7 +22,7 @@ extern bool tampered;
 
 /* Runs the whole script. Some of its steps are left to tamper. */
 void parties_play(const char *device, void (*tamper)(const struct party *party));
-/* NULL while the party has none. */
+/* nullptr while the party has none. */
 skua_epaddr *party_peer(const struct party *party);
 
 #endif

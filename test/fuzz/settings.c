@@ -43,7 +43,7 @@ static void check_settings(const skua_ep_opts *opts)
     }
     require(settings.devices.count && settings.devices.count <= MAX_TRANSPORTS);
     require(settings.bulk <= BULK_DIRECT && settings.spin_usec < NEVER / USEC);
-    struct ips_settings ips = { 0 };
+    struct ips_settings ips = {};
     require(!settings_read_table(ips_setting_table, opts, &ips));
     require(ips.net.prefix <= 128 && memchr(ips.net.text, 0, sizeof ips.net.text));
     require(ips.udp_ports.first <= ips.udp_ports.last);
@@ -89,7 +89,7 @@ void fuzz_prepare(void)
 
 static void check_entries(void)
 {
-    char *variables[MOST_ENTRIES + 1] = { 0 }, *options[MOST_ENTRIES + 1] = { 0 };
+    char *variables[MOST_ENTRIES + 1] = {}, *options[MOST_ENTRIES + 1] = {};
     for (size_t i = 0, in_environment = 0; i < MOST_ENTRIES && script_left(); i++) {
         if (take_byte() % 2)
             variables[in_environment++] = take_entry();

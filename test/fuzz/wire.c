@@ -28,12 +28,12 @@ struct errand {
 struct link {
     struct ptl_link base;
     struct ptl_ops ops;
-    struct link *far; /* NULL once that end has gone. */
+    struct link *far; /* nullptr once that end has gone. */
     bool accepted;
     struct list inbox, errands;
     struct window windows[WINDOWS];
     uint64_t serials;
-    _Alignas(8) char reserved[FRAME]; /* Last, where the sanitizer sees an overrun. */
+    alignas(8) char reserved[FRAME]; /* Last, where the sanitizer sees an overrun. */
 };
 
 struct station {
@@ -43,7 +43,7 @@ struct station {
 };
 
 static const struct ptl_ops wire_ops;
-const struct ptl_ops *const ptl_transports[] = { &ptl_self_ops, &wire_ops, NULL };
+const struct ptl_ops *const ptl_transports[] = { &ptl_self_ops, &wire_ops, nullptr };
 unsigned wire_traits;
 static struct station stations[2];
 
@@ -85,7 +85,7 @@ static bool has_room(struct link *link)
 static void *reserve(struct ptl_link *base, size_t *size)
 {
     *size = min_size(*size, FRAME);
-    return has_room(link_of(base)) ? link_of(base)->reserved : NULL;
+    return has_room(link_of(base)) ? link_of(base)->reserved : nullptr;
 }
 
 static void commit(struct ptl_link *base, size_t size)
@@ -173,8 +173,8 @@ static bool expose(struct ptl_link *base, void *buffer, size_t size, enum ptl_ac
                    struct ptl_key *key)
 {
     bool writable = access == PTL_WRITABLE;
-    return open_window(link_of(base), (struct window){ buffer, size, !writable, writable, 0, NULL },
-                       key);
+    return open_window(link_of(base),
+                       (struct window){ buffer, size, !writable, writable, 0, nullptr }, key);
 }
 
 static bool conceal(struct ptl_link *base, const struct ptl_key *key)
@@ -198,7 +198,7 @@ static void remove_region(struct ptl *ptl, const struct ptl_region *region)
     struct link *link = container_of(ptl, struct station, ptl)->link;
     for (size_t i = 0; link && i < WINDOWS; i++)
         if (link->windows[i].region == region)
-            link->windows[i] = (struct window){ 0 };
+            link->windows[i] = (struct window){};
 }
 
 /* ---- Links ---- */
@@ -210,10 +210,10 @@ static void attach(struct station *station)
         .base = { &link->ops, &station->ptl, .eager_limit = EAGER_LIMIT, .stream_frame = FRAME },
         .ops = wire_ops,
     };
-    link->ops.lend = wire_traits & WIRE_LENDS ? lend : NULL;
-    link->ops.read = wire_traits & WIRE_READS ? read_far : NULL;
-    link->ops.write = link->ops.read && wire_traits & WIRE_WRITES ? write_far : NULL;
-    link->ops.grant = link->ops.write ? grant : NULL;
+    link->ops.lend = wire_traits & WIRE_LENDS ? lend : nullptr;
+    link->ops.read = wire_traits & WIRE_READS ? read_far : nullptr;
+    link->ops.write = link->ops.read && wire_traits & WIRE_WRITES ? write_far : nullptr;
+    link->ops.grant = link->ops.write ? grant : nullptr;
     link->ops.offloads = link->ops.write && wire_traits & WIRE_OFFLOADS;
     list_init(&link->inbox);
     list_init(&link->errands);
@@ -240,12 +240,12 @@ static void disconnect(struct ptl_link *base)
 {
     struct link *link = link_of(base);
     if (link->far)
-        link->far->far = NULL;
+        link->far->far = nullptr;
     list_each (item, &link->inbox)
         free(container_of(item, struct wire_frame, link));
     list_each (item, &link->errands)
         free(container_of(item, struct errand, link));
-    container_of(base->ptl, struct station, ptl)->link = NULL;
+    container_of(base->ptl, struct station, ptl)->link = nullptr;
     free(link);
 }
 

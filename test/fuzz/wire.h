@@ -10,7 +10,7 @@
 struct wire_frame {
     struct list link;
     size_t size;
-    _Alignas(8) uint8_t bytes[];
+    alignas(8) uint8_t bytes[];
 };
 
 /* Which optional ops the links made from now on have. */

@@ -28,7 +28,7 @@ test_tarball_with_clang() {
     expect 0 make -s -C "$top" dist BUILD="$PWD"
     mkdir source
     tar -xzf skua-*.tar.gz -C source --strip-components=1
-    install_and_use CC=clang
+    install_and_use CC=clang-22
     expect 0 gcc -Iprefix/include prefix/share/skua/examples/ring.c prefix/lib/libskua.a -o ring
     expect 0 ./ring
 }

@@ -1,4 +1,4 @@
-TEST_PACKAGES += jq util-linux iproute2 nftables g++ clang cmake man-db git dpkg-dev
+TEST_PACKAGES += jq util-linux iproute2 nftables $(CLANG_PACKAGES) man-db git dpkg-dev
 TESTS += $(addprefix test/install/,site-settings.sh check.sh pending.sh prefix.sh deb.sh)
 TEST_PARTS += $(BUILD)/test/install/stuck $(if $(OMPI),$(BUILD)/test/install/stuck-mpi)
 

@@ -32,8 +32,8 @@ test_everything_built_for_a_prefix_is_there() {
 
 test_headers_stand_alone_as_c99_and_cxx() {
     local header compiler
-    for compiler in 'gcc -x c -std=c99' 'clang -x c -std=c99' 'g++ -x c++ -std=c++11' \
-        'clang++ -x c++ -std=c++20'; do
+    for compiler in 'gcc -x c -std=c99' 'clang-22 -x c -std=c99' 'g++ -x c++ -std=c++11' \
+        'clang++-22 -x c++ -std=c++23'; do
         for header in "$prefix"/include/{,skua/}*.h; do
             # shellcheck disable=SC2086 # It holds options.
             expect 0 $compiler -fsyntax-only -pedantic-errors -Wall -Wextra -Werror \
@@ -44,7 +44,7 @@ test_headers_stand_alone_as_c99_and_cxx() {
 
 test_cmake_finds_it() {
     cat > CMakeLists.txt << 'END'
-cmake_minimum_required(VERSION 3.19)
+cmake_minimum_required(VERSION 4.4)
 project(user CXX)
 find_package(Skua 99 QUIET)
 if(Skua_FOUND)

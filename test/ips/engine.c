@@ -61,13 +61,13 @@ struct peer *node_peer(const struct node *node, const struct node *other)
     list_each (link, &node->peers)
         if (container_of(link, struct peer, in_node)->epid == other->addr.epid)
             return container_of(link, struct peer, in_node);
-    return NULL;
+    return nullptr;
 }
 
 void peer_hang_up(struct peer *peer)
 {
     ips_disconnect(peer->link);
-    peer->link = NULL;
+    peer->link = nullptr;
     node_wake(peer->node);
 }
 
@@ -153,7 +153,7 @@ void ptl_wake(UNUSED struct ptl *ptl)
 
 struct ptl *ptl_at(const struct ptl *any, size_t index)
 {
-    return index ? NULL : node_of(any)->ptl;
+    return index ? nullptr : node_of(any)->ptl;
 }
 
 void ptl_moved(UNUSED struct ptl_link *link)

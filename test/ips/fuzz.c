@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *script, size_t size)
             struct wire_header header;
             struct wire_greeting greeting;
             uint8_t bytes[512];
-        } packet = { .bytes = { 0 } };
+        } packet = { .bytes = {} };
         unsigned what = *script++;
         size_t length = 2UL * *script++;
         length = min_size(length, (size_t)(end - script));

@@ -1,4 +1,4 @@
-TEST_PACKAGES += libcmocka-dev clang libclang-rt-dev iproute2 nftables
+TEST_PACKAGES += libcmocka-dev $(CLANG_PACKAGES) iproute2 nftables
 NATIVE_TESTS += $(BUILD)/test/ips/protocol $(BUILD)/test/ips/udp
 TESTS += $(addprefix test/ips/,fuzz network hpcc)
 TEST_PARTS += $(BUILD)/test/ips/stream
@@ -17,10 +17,10 @@ $(BUILD)/test/ips/udp: $(call objects,test/ips/udp.c) $(ENGINE)
 $(BUILD)/test/ips/stream: $(call objects,test/ips/stream.c) $(ENGINE)
 	$(link-program)
 
-ifneq ($(shell command -v clang),)
+ifneq ($(shell command -v $(CLANG)),)
 TEST_PARTS += $(BUILD)/test/ips/fuzzer
 $(BUILD)/test/ips/fuzzer: test/ips/fuzz.c $(IPS_SIMULATED) $(wildcard ptl_ips/*.h test/ips/*.h)
 	@mkdir -p $(@D)
-	clang $(LANGUAGE) -O1 -g -fno-strict-aliasing -fsanitize=fuzzer,address,undefined \
+	$(CLANG) $(LANGUAGE) -O1 -g -fno-strict-aliasing -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(filter %.c,$^)
 endif

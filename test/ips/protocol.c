@@ -364,7 +364,7 @@ static void stop_for_an_hour(UNUSED const struct path *to, UNUSED const void *pa
                              UNUSED size_t size)
 {
     sim.now += 3600 * SEC;
-    sim.weather.tap = NULL;
+    sim.weather.tap = nullptr;
 }
 
 /* A signal takes effect as a system call returns, so this is where a busy process stops. */
@@ -498,7 +498,7 @@ static struct peer *begin_recorded(void)
     to_b->frame_size = 100;
     peer_send(to_b, 1);
     assert_all_arrives(a, b);
-    sim.weather.tap = NULL;
+    sim.weather.tap = nullptr;
     assert_int_equal(recorded_count, 3); /* HELLO, CONFIRM, DATA */
     return to_b;
 }
@@ -638,5 +638,5 @@ int main(int argc, char **argv)
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,7 +10,7 @@ struct packet {
     struct node *from, *to;
     size_t size;
     bool bounced;
-    _Alignas(WIRE_ALIGN) uint8_t bytes[];
+    alignas(WIRE_ALIGN) uint8_t bytes[];
 };
 
 struct sim sim;
@@ -152,7 +152,7 @@ static bool receive(struct datalink *link, struct arrival *arrival)
 {
     struct node *node = node_of(link);
     free(node->current);
-    node->current = NULL;
+    node->current = nullptr;
     if (list_empty(&node->inbox))
         return false;
     struct packet *packet = node->current = container_of(node->inbox.next, struct packet, in_inbox);
@@ -227,7 +227,7 @@ void node_close(struct node *node)
     node->stopped = true;
     engine_forget_peers(node);
     ips_close(node->ptl);
-    node->ptl = NULL;
+    node->ptl = nullptr;
 }
 
 void node_crash(struct node *node)

@@ -26,7 +26,7 @@ struct weather {
 struct peer {
     struct list in_node;
     struct node *node;
-    struct ptl_link *link; /* NULL once lost. */
+    struct ptl_link *link; /* nullptr once lost. */
     uint64_t epid;
     skua_err error;
     size_t to_send, sent, received, loans;
@@ -37,7 +37,7 @@ struct peer {
 
 struct node {
     struct datalink link;
-    struct ptl *ptl; /* NULL while it is down. */
+    struct ptl *ptl; /* nullptr while it is down. */
     struct ptl_addr addr;
     struct list inbox, peers;
     struct packet *current;
@@ -84,7 +84,7 @@ void node_wake(struct node *node);
 uint64_t node_counter(const struct node *node, const char *name);
 
 struct peer *node_connect(struct node *node, const struct ptl_addr *addr);
-/* The newest, or NULL. */
+/* The newest, or nullptr. */
 struct peer *node_peer(const struct node *node, const struct node *other);
 void peer_send(struct peer *peer, size_t frames);
 void peer_hang_up(struct peer *peer);

@@ -34,7 +34,7 @@ static void must(skua_err err)
 static void read_options(int argc, char **argv)
 {
     for (int option; (option = getopt(argc, argv, "r:n:s:c:w:ue")) != -1;) {
-        size_t number = optarg ? strtoul(optarg, NULL, 10) : 0;
+        size_t number = optarg ? strtoul(optarg, nullptr, 10) : 0;
         if (option == 'r')
             senders = number;
         else if (option == 'n')
@@ -75,7 +75,7 @@ static void publish(void)
 
 static skua_epaddr *call(void)
 {
-    FILE *in = NULL;
+    FILE *in = nullptr;
     for (int tries = 0; tries < 3000 && !(in = fopen(file, "re")); tries++)
         usleep(10000);
     struct card card;
@@ -92,7 +92,7 @@ static void send_all(char *buffer)
     skua_epaddr *peer = call();
     pattern_fill(buffer, size, skua_ep_epid(ep));
     must(skua_mq_send(&(skua_send){ .to = peer }));
-    must(skua_mq_recv(ep, &(skua_recv){ .match.source = peer }, NULL));
+    must(skua_mq_recv(ep, &(skua_recv){ .match.source = peer }, nullptr));
     puts("connected");
     fflush(stdout);
     skua_req requests[WINDOW];
@@ -121,7 +121,7 @@ static void receive_all(char *buffers)
     publish();
     skua_status greetings[MOST_SENDERS];
     for (size_t i = 0; i < senders; i++)
-        must(skua_mq_recv(ep, &(skua_recv){ 0 }, &greetings[i]));
+        must(skua_mq_recv(ep, &(skua_recv){}, &greetings[i]));
     memset(buffers, 0, WINDOW * size);
     nsec_t start = clock_now();
     for (size_t i = 0; i < senders; i++)
@@ -150,7 +150,7 @@ int main(int argc, char **argv)
     static const char key[SKUA_KEY_SIZE] = "a key for tests";
     skua_ep_opts opts = { .size = sizeof opts,
                           .devices = "verbs,udp",
-                          .job_key = by_epid ? key : NULL };
+                          .job_key = by_epid ? key : nullptr };
     must(skua_ep_open(&opts, &ep));
     char *buffers = malloc(WINDOW * size);
     if (!buffers)

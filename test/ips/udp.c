@@ -61,5 +61,5 @@ int main(void)
         cmocka_unit_test(a_bounce_is_noticed_with_offload),
         cmocka_unit_test(a_bounce_is_noticed_without_offload),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@ static struct hosts hosts;
 
 static void check_placement(const struct placement *placement)
 {
-    int ranks[MAX_HOSTS] = { 0 };
+    int ranks[MAX_HOSTS] = {};
     for (int rank = 0; rank < placement->size; rank++)
         ranks[placement->host_of[rank]]++;
     for (int host = 0; host < placement->host_count; host++) {
@@ -40,12 +40,12 @@ static void fuzz_host_file(char *text, UNUSED size_t size, unsigned choice)
 /* Two ranks on each of two hosts. */
 static const struct plan *small_plan(void)
 {
-    static char name[] = "app", *command[] = { name, NULL };
+    static char name[] = "app", *command[] = { name, nullptr };
     static struct plan plan = { .command = command, .variables = command + 1 };
     plan.hosts_named = plan.label = plan.stats = true;
     hosts.count = 0;
     hosts_add_line(&hosts, (char[]){ "a:2,b:2" });
-    place_ranks(&plan.placement, &hosts, &(struct placement_rules){ 0 });
+    place_ranks(&plan.placement, &hosts, &(struct placement_rules){});
     /* This keeps our environment out of each order. */
     hosts.list[0].local = hosts.list[1].local = true;
     return &plan;
@@ -58,7 +58,7 @@ static size_t add_message(struct channel *to, const char *bytes, size_t size)
     if (size < 4)
         return size;
     size_t length = min_size(header[3], size - 4);
-    struct channel from = { 0 };
+    struct channel from = {};
     if (header[0] < 0xf0)
         channel_send(&from, (struct message){ header[0] % MESSAGE_KINDS, header[1] % 6 - 1,
                                               header[2], bytes + 4, length });
@@ -75,7 +75,7 @@ static struct referee *open_job(unsigned hosts_greeted)
     memset(&job, 0, sizeof job);
     referee_open(&job, small_plan());
     for (int host = 0; host < (int)hosts_greeted; host++) {
-        struct channel supervisor = { 0 };
+        struct channel supervisor = {};
         channel_greet(&supervisor);
         job.channels[host].input = supervisor.output;
         referee_hear(&job, host);
@@ -105,10 +105,10 @@ static void fuzz_front(char *bytes, size_t size, unsigned choice)
 
 static void fuzz_order(char *bytes, size_t size, unsigned choice UNUSED)
 {
-    struct channel channel = { 0 };
+    struct channel channel = {};
     for (size_t used = 0; used < size;)
         used += add_message(&channel, bytes + used, size - used);
-    struct order order = { 0 };
+    struct order order = {};
     struct message message;
     while (!order.size && channel_take(&channel, &message) == SKUA_OK &&
            order_take(&order, &message))

@@ -1,4 +1,4 @@
-TEST_PACKAGES += jq cmake man-db gnuplot-nox
+TEST_PACKAGES += jq man-db gnuplot-nox
 TESTS += test/manual/run
 TEST_PARTS += $(BUILD)/test/manual/psm2_app $(if $(OMPI),$(BUILD)/test/manual/mpi_app)
 

@@ -84,7 +84,7 @@ static HANDLER(on_shaped)
     assert_int_equal(length, length_of(number, stream->max_length));
     assert_int_equal(((uintptr_t)args | (uintptr_t)payload) % 8, 0);
     if (stream->replies) {
-        skua_am echo = { REPLY, 0, args, nargs, payload, length, NULL, NULL };
+        skua_am echo = { REPLY, 0, args, nargs, payload, length, nullptr, nullptr };
         assert_ok(skua_am_reply(token, &echo));
     }
     assert_int_equal(pattern_span(args, nargs * sizeof *args, ~number), nargs * sizeof *args);
@@ -131,7 +131,7 @@ static void *flood(void *arg)
     for (size_t i = 0; i < exchange->total; i++)
         copy_shaped(exchange->to, exchange_request(exchange, i));
     assert_ok(skua_wait(exchange->from->ep, exchange_over, exchange, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 TEST(am_of_every_shape_makes_a_round_trip, ANY)
@@ -194,7 +194,7 @@ static void *flood_and_serve(void *arg)
     struct exchange *exchange = arg;
     flood(exchange);
     serve(exchange->from);
-    return NULL;
+    return nullptr;
 }
 
 static void flood_each_other(size_t total, size_t max_length)
@@ -244,7 +244,7 @@ static HANDLER(on_count)
 TEST(am_handler_index_is_masked, ANY)
 {
     struct pair pair = pair_open();
-    unsigned counts[SKUA_AM_HANDLERS] = { 0 };
+    unsigned counts[SKUA_AM_HANDLERS] = {};
     for (unsigned i = 0; i < SKUA_AM_HANDLERS; i++)
         skua_am_register(pair.b->ep, i + 5 * i * SKUA_AM_HANDLERS, on_count, &counts[i]);
     for (unsigned i = 0; i < SKUA_AM_HANDLERS; i++) {
@@ -318,7 +318,7 @@ TEST(am_without_a_handler_is_an_error_on_both_sides, PEERS)
     struct pair pair = pair_open();
     unsigned count = 0;
     skua_am_register(pair.b->ep, UNREGISTERED, on_count, &count);
-    skua_am_register(pair.b->ep, UNREGISTERED, NULL, NULL);
+    skua_am_register(pair.b->ep, UNREGISTERED, nullptr, nullptr);
     for (unsigned i = 0; i < 2; i++) {
         skua_am am = { UNREGISTERED, SKUA_AM_NO_COPY, .payload = payload, i * sizeof payload };
         assert_ok(skua_am_request(pair.to_b, &am));
@@ -354,7 +354,7 @@ static void count_done(void *context, skua_err err)
 static HANDLER(on_reply_with_callback)
 {
     static const char answer[SKUA_AM_MAX_PAYLOAD];
-    skua_am am = { REPLY, (unsigned)args[0], NULL, 0, answer, length, count_done, context };
+    skua_am am = { REPLY, (unsigned)args[0], nullptr, 0, answer, length, count_done, context };
     assert_ok(skua_am_reply(token, &am));
 }
 
@@ -385,8 +385,8 @@ TEST(am_refuses_what_is_past_its_limits, ANY)
     unsigned count = 0;
     skua_am_register(pair.b->ep, REQUEST, on_count, &count);
     const skua_am bad[] = {
-        { REQUEST, 0, words, SKUA_AM_MAX_ARGS + 1, NULL, 0, count_done, &count },
-        { REQUEST, 0, NULL, 0, words, SKUA_AM_MAX_PAYLOAD + 1, count_done, &count },
+        { REQUEST, 0, words, SKUA_AM_MAX_ARGS + 1, nullptr, 0, count_done, &count },
+        { REQUEST, 0, nullptr, 0, words, SKUA_AM_MAX_PAYLOAD + 1, count_done, &count },
         { REQUEST, 0, words, 1, words, SIZE_MAX, count_done, &count },
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++)

@@ -16,7 +16,7 @@ struct arena {
     skua_remote start;
 };
 
-/* Zeroed memory of pair.b, as pair.a names it. opts may be NULL. */
+/* Zeroed memory of pair.b, as pair.a names it. opts may be nullptr. */
 struct arena arena_open(struct pair pair, enum arena_kind kind, size_t size,
                         const skua_mem_opts *opts);
 void arena_close(struct arena *arena);

@@ -75,8 +75,8 @@ static void check_example(struct pair pair, const struct arena *arena, struct rn
     memset(arena->bytes, 0xee, length + 2 * size);
     memcpy(arena->bytes + size, old, length);
     atomic.at = arena_at(arena, size);
-    atomic.operand = atomic.op == SKUA_OP_READ ? NULL : operands;
-    atomic.fetched = rng_one_in(rng, 3) ? NULL : fetched;
+    atomic.operand = atomic.op == SKUA_OP_READ ? nullptr : operands;
+    atomic.fetched = rng_one_in(rng, 3) ? nullptr : fetched;
     if (atomic.op == SKUA_OP_COMPARE_SWAP) {
         atomic.compare = rng_one_in(rng, 2) ? old : operands;
         memcpy(new, atomic.compare == old ? operands : old, size);
@@ -123,12 +123,12 @@ TEST(atomics_on_one_element_keep_their_order, ANY)
     static uint64_t fetched[SWAPS];
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, 8, NULL);
+        struct arena arena = arena_open(pair, kind, 8, nullptr);
         for (uint64_t i = 0; i < SWAPS; i++) {
             assert_ok(
                 skua_iatomic(&(skua_atomic_op){ arena.start, SKUA_UINT64, SKUA_OP_SWAP, 1,
                                                 &(uint64_t){ i + 1 }, .fetched = &fetched[i] },
-                             NULL));
+                             nullptr));
             if (i % 8 == 7)
                 poll_all();
         }
@@ -148,14 +148,14 @@ static void *race(void *arg)
         assert_ok(skua_atomic(
             &(skua_atomic_op){ *at, SKUA_UINT64, SKUA_OP_ADD, 1, .operand = &(uint64_t){ 1 } }));
     assert_ok(skua_rma_flush(skua_epaddr_ep(at->peer), at->peer, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_and_the_owner_race_on_one_word, ANY)
 {
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, 8, NULL);
+        struct arena arena = arena_open(pair, kind, 8, nullptr);
         pthread_t threads[RACERS];
         for (size_t i = 0; i < RACERS; i++)
             threads[i] = thread_start(race, &arena.start);

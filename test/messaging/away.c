@@ -25,9 +25,9 @@ TEST(handlers_and_callbacks_wait_for_the_application_in_order, PEERS)
     static const char payload[5000];
     static skua_req reqs[MESSAGES];
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
     application = pthread_self();
-    skua_am_register(pair.b->ep, 1, hear_in_order, NULL);
+    skua_am_register(pair.b->ep, 1, hear_in_order, nullptr);
     for (size_t i = 2; i < MESSAGES; i += 3)
         assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ .done = hear_letter }, &reqs[i]));
     for (uint64_t i = 0; i < MESSAGES; i++) {
@@ -54,8 +54,8 @@ TEST(absent_target_takes_in_only_so_much, PEERS | ATTACH)
     enum { MESSAGES = 96 * MIB / SKUA_AM_MAX_PAYLOAD };
     static const char payload[SKUA_AM_MAX_PAYLOAD];
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    skua_am_register(pair.b->ep, 1, count_call, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
+    skua_am_register(pair.b->ep, 1, count_call, nullptr);
     for (unsigned i = 0; i < MESSAGES; i++)
         assert_ok(skua_am_request(pair.to_b, &(skua_am){ 1, SKUA_AM_NO_REPLY | SKUA_AM_NO_COPY,
                                                          .payload = payload, sizeof payload }));
@@ -79,10 +79,10 @@ static void send_call(struct pair pair)
 TEST(receive_does_not_complete_before_an_earlier_handler_has_run, PEERS)
 {
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    skua_am_register(pair.b->ep, 1, count_call, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
+    skua_am_register(pair.b->ep, 1, count_call, nullptr);
     skua_req req;
-    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ 0 }, &req));
+    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){}, &req));
     send_call(pair);
     assert_ok(skua_mq_send(&(skua_send){ .to = pair.to_b }));
     let_helper_catch_up(&arena);
@@ -94,8 +94,8 @@ TEST(receive_does_not_complete_before_an_earlier_handler_has_run, PEERS)
 TEST(no_handler_is_left_to_run_amid_what_the_lock_guards, PEERS)
 {
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    skua_am_register(pair.b->ep, 1, count_call, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
+    skua_am_register(pair.b->ep, 1, count_call, nullptr);
     send_call(pair);
     let_helper_catch_up(&arena);
     skua_ep_lock(pair.b->ep);
@@ -119,7 +119,7 @@ TEST(epaddr_that_a_call_gives_is_not_one_that_on_error_has_just_freed, PEERS)
     skua_ep *ep;
     skua_mem *mem;
     assert_ok(skua_ep_open(&opts, &ep));
-    assert_ok(skua_mem_alloc(ep, 8, NULL, &mem));
+    assert_ok(skua_mem_alloc(ep, 8, nullptr, &mem));
     for (unsigned connects = 0; connects <= 1; connects++) {
         struct node *client = node_open();
         skua_epaddr *peer, *server;
@@ -141,8 +141,8 @@ TEST(epaddr_that_a_call_gives_is_not_one_that_on_error_has_just_freed, PEERS)
 TEST(arming_tells_of_a_message_that_came_since_the_last_look, PEERS)
 {
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
     assert_ok(skua_mq_send(&(skua_send){ .to = pair.to_b }));
     let_helper_catch_up(&arena);
     nap();
@@ -158,10 +158,10 @@ TEST(memory_is_not_opened_until_there_is_a_helper_to_serve_it, LANES)
     skua_mem *mem;
     assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, files.rlim_max }), 0);
-    assert_err(skua_mem_register(pair.b->ep, &files, sizeof files, NULL, &mem), SKUA_ERR_SYSTEM);
+    assert_err(skua_mem_register(pair.b->ep, &files, sizeof files, nullptr, &mem), SKUA_ERR_SYSTEM);
     assert_err(skua_get(&(skua_rma){ .at.peer = pair.to_b }), SKUA_ERR_SYSTEM);
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &files), 0);
-    struct arena arena = arena_open(pair, REGISTERED, 8, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, 8, nullptr);
     let_helper_catch_up(&arena);
     arena_close(&arena);
 }
@@ -183,7 +183,7 @@ TEST(sleeper_is_woken_though_the_helper_never_runs_out_of_work, ONCE)
     ops.poll = poll_flood;
     ptl->ops = &ops;
     skua_mem *mem;
-    assert_ok(skua_mem_alloc(node->ep, 8, NULL, &mem));
+    assert_ok(skua_mem_alloc(node->ep, 8, nullptr, &mem));
     struct pollfd asleep = { .fd = fall_asleep(node), .events = POLLIN };
     skua_ep_lock(node->ep);
     flooded = true;

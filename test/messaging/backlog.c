@@ -11,7 +11,7 @@ static void receive_flood(const struct pair *pair, skua_req *sends, size_t count
     static char buffer[BIG];
     for (size_t i = 0; i < count; i++) {
         skua_req req;
-        skua_recv recv = { any_tag(NULL), buffer, .capacity = sizeof buffer };
+        skua_recv recv = { any_tag(nullptr), buffer, .capacity = sizeof buffer };
         assert_ok(skua_mq_irecv(pair->b->ep, &recv, &req));
         POLL_UNTIL(skua_mq_test(&req) && skua_mq_test(&sends[i]));
         assert_ok(req.status.error);
@@ -42,8 +42,8 @@ TEST(sender_is_held_back_until_its_backlog_is_received, LANES)
     assert_ok(finish(post_send(pair.to_b, tiny)));
     assert_ok(finish(post_send(pair.to_b, exempt)));
     receive_flood(&pair, sends, count);
-    expect_letter(post_recv_of(pair.b, NULL, tiny), pair.to_a, tiny);
-    expect_letter(post_recv_of(pair.b, NULL, exempt), pair.to_a, exempt);
+    expect_letter(post_recv_of(pair.b, nullptr, tiny), pair.to_a, tiny);
+    expect_letter(post_recv_of(pair.b, nullptr, exempt), pair.to_a, exempt);
     settle(pair.a, pair.to_b);
     assert_ok(finish(post_send(pair.to_b, numbered(1, BIG))));
 }

@@ -33,7 +33,7 @@ TEST(connect_is_one_sided_and_sending_may_begin, PEERS)
     assert_null(skua_epaddr_find(a->ep, b->epid));
     struct letter letter = numbered(1, LARGE);
     struct op *send = post_send(dial(a, b), letter);
-    struct op *recv = post_recv_of(b, NULL, letter);
+    struct op *recv = post_recv_of(b, nullptr, letter);
     assert_ok(finish(send));
     expect_letter(recv, skua_epaddr_find(b->ep, a->epid), letter);
 }
@@ -66,7 +66,7 @@ TEST(connect_refuses_what_is_no_address, ANY)
 {
     struct node *node = node_open();
     skua_epaddr *peer;
-    skua_addr addr = { { 0 } };
+    skua_addr addr = { {} };
     assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
     memset(&addr, 0xff, sizeof addr);
     assert_err(skua_connect(node->ep, &addr, &peer), SKUA_ERR_ARGUMENT);
@@ -88,7 +88,7 @@ static void expect_refusal(struct node *from, skua_err err, skua_epaddr *const *
 static void assert_undisturbed(struct node *node, const struct node *stranger)
 {
     assert_null(skua_epaddr_find(node->ep, stranger->epid));
-    assert_err(skua_mq_probe(node->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(node->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
     assert_int_equal(node->errors, 0);
 }
 

@@ -60,7 +60,7 @@ TEST(malformed_frame_loses_its_sender_only, PEERS)
 {
     static const struct malformed cases[] = {
         { 1, .frame.head = { OP_TAGGED } },
-        { 8, .frame.head = { 0 } },
+        { 8, .frame.head = {} },
         { 8, .frame.head = { 999 } },
         { 15, .frame.head = { OP_TAGGED } },
         { 48, .frame.head = { OP_OFFER } },
@@ -89,7 +89,7 @@ static void send_bad_slot(skua_epaddr *to, const void *how)
     struct sending *out = &link_of(to->link)->out;
     struct slot *slot = out->slot;
     uint64_t turn = turn_of(out->sent);
-    assert_ok(skua_mq_try_send(to, TAG, NULL, 0));
+    assert_ok(skua_mq_try_send(to, TAG, nullptr, 0));
     if (bad->flags_and_size & SLOT_OUTSIDE)
         slot->offset = bad->offset;
     slot->header = turn << 32 | bad->flags_and_size;

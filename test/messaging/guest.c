@@ -15,10 +15,10 @@ struct habits {
 static void note_habits(struct habits *habits)
 {
     sigset_t blocked;
-    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
     for (int signal = 1; signal <= SIGSYS; signal++) {
         struct sigaction action;
-        assert_int_equal(sigaction(signal, NULL, &action), 0);
+        assert_int_equal(sigaction(signal, nullptr, &action), 0);
         habits->handlers[signal] = action.sa_handler;
         habits->blocked[signal] = sigismember(&blocked, signal);
     }
@@ -48,15 +48,15 @@ static void *interrupt(void *waiter)
         nap();
         pthread_kill(*(pthread_t *)waiter, SIGUSR1);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(signals_do_not_end_a_wait, ANY)
 {
     struct node *node = node_open();
-    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, nullptr);
     skua_req req;
-    assert_ok(skua_mq_irecv(node->ep, &(skua_recv){ 0 }, &req));
+    assert_ok(skua_mq_irecv(node->ep, &(skua_recv){}, &req));
     pthread_t me = pthread_self(), other = thread_start(interrupt, &me);
     nsec_t start = clock_now();
     assert_err(skua_mq_wait(node->ep, &req, 4 * NAP), SKUA_ERR_TIMEOUT);
@@ -68,7 +68,7 @@ TEST(signals_do_not_end_a_wait, ANY)
 /* Allows one more descriptor each time, so that each step of opening and connecting fails once. */
 TEST(running_out_of_descriptors_is_an_error, ANY)
 {
-    struct node *other = row->offers & PEERS ? node_open() : NULL;
+    struct node *other = row->offers & PEERS ? node_open() : nullptr;
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
     int lowest_free = dup(STDERR_FILENO);
@@ -77,7 +77,7 @@ TEST(running_out_of_descriptors_is_an_error, ANY)
     unsigned spare = 0;
     for (; err; spare++) {
         assert_err(err, SKUA_ERR_SYSTEM);
-        skua_ep *ep = NULL;
+        skua_ep *ep = nullptr;
         skua_epaddr *peer;
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)lowest_free + spare, usual.rlim_max });
         err = skua_ep_open(&(skua_ep_opts){ sizeof(skua_ep_opts), .devices = row->transport }, &ep);

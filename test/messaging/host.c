@@ -22,7 +22,7 @@ TEST(another_user_is_neither_dialled_nor_admitted, LANES)
     uid_t me = geteuid();
     struct node *a = node_open(), *b = node_open(), *c = node_open();
     skua_epaddr *peer, *to_b = dial(a, b);
-    assert_ok(skua_mq_try_send(to_b, tag_of(1), NULL, 0));
+    assert_ok(skua_mq_try_send(to_b, tag_of(1), nullptr, 0));
     become(me + 1);
     assert_err(skua_connect(c->ep, &b->addr, &peer), SKUA_ERR_UNREACHABLE);
     assert_contains(skua_last_error(), "belongs to user");
@@ -30,7 +30,7 @@ TEST(another_user_is_neither_dialled_nor_admitted, LANES)
     become(me);
     assert_true(counter_sum(b, "turned_away") > 0);
     assert_null(skua_epaddr_find(b->ep, a->epid));
-    assert_err(skua_mq_probe(b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
 }
 
 /* Allows one more descriptor each time, so that each step of admitting a peer fails once. */
@@ -52,7 +52,7 @@ TEST(peer_is_told_when_there_is_no_descriptor_for_it, LANES)
             skua_poll(b->ep);
         setrlimit(RLIMIT_NOFILE, &usual);
         if (skua_epaddr_find(b->ep, a->epid))
-            assert_ok(finish(post_recv(b, any_tag(NULL), 0)));
+            assert_ok(finish(post_recv(b, any_tag(nullptr), 0)));
         err = finish(send);
     }
     const char *said = captured_stderr();
@@ -63,7 +63,7 @@ TEST(peer_is_told_when_there_is_no_descriptor_for_it, LANES)
 TEST(placement_prefers_the_node_that_it_is_given, LANES)
 {
     enum { SIZE = 64 * KIB, NODES = 1024, WORD_BITS = 8 * sizeof(long) };
-    void *memory = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *memory = mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(memory, MAP_FAILED);
     int policy;
     unsigned long nodes[NODES / WORD_BITS];

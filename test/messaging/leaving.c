@@ -19,15 +19,15 @@ TEST(disconnect_delivers_what_was_sent, PEERS)
     assert_null(skua_epaddr_find(pair.a->ep, pair.b->epid));
 
     expect_loss(pair.b, pair.to_a, SKUA_ERR_CLOSED);
-    assert_ok(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, NULL));
+    assert_ok(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, nullptr));
     for (size_t i = 0; i < COUNT; i++) {
         assert_true(sends[i]->done);
         assert_ok(finish(sends[i]));
         expect_letter(post_recv(pair.b, any_tag(pair.to_a), 256), pair.to_a, numbered(i, i % 256));
     }
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, NULL),
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ .source = pair.to_a }, nullptr),
                SKUA_ERR_CLOSED);
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
     assert_int_equal(pair.b->errors, 1);
 }
 
@@ -47,7 +47,7 @@ TEST(connect_to_a_peer_that_came_and_went_gives_its_messages, PEERS | MAILBOX)
 static void *close_node(void *node)
 {
     assert_ok(node_close(node, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 TEST(endpoints_that_leave_at_once_do_not_wait_for_each_other, PEERS)
@@ -69,8 +69,8 @@ TEST(claimed_message_outlives_its_sender, PEERS)
     struct op *sends[] = { post_send(pair.to_b, numbered(1, 8)),
                            post_send(pair.to_b, numbered(2, LARGE)) };
     settle(pair.a, pair.to_b);
-    assert_ok(skua_mq_claim(pair.b->ep, &small.match, NULL, &small.claimed));
-    assert_ok(skua_mq_claim(pair.b->ep, &large.match, NULL, &large.claimed));
+    assert_ok(skua_mq_claim(pair.b->ep, &small.match, nullptr, &small.claimed));
+    assert_ok(skua_mq_claim(pair.b->ep, &large.match, nullptr, &large.claimed));
     assert_err(node_close(pair.a, 0), SKUA_ERR_TIMEOUT);
     assert_ok(finish(sends[0]));
     assert_err(finish(sends[1]), SKUA_ERR_CLOSED);
@@ -88,7 +88,7 @@ TEST(loss_ends_that_peers_operations_only, PEERS)
 {
     struct pair pair = pair_open();
     struct op *named = post_recv(pair.a, any_tag(pair.to_b), 8);
-    struct op *wild = post_recv(pair.a, any_tag(NULL), 8);
+    struct op *wild = post_recv(pair.a, any_tag(nullptr), 8);
     struct op *large = post_send(pair.to_b, numbered(1, LARGE));
     struct op *sync = post_send(pair.to_b, (struct letter){ .flags = SKUA_MQ_SYNC });
     settle(pair.a, pair.to_b);
@@ -99,8 +99,8 @@ TEST(loss_ends_that_peers_operations_only, PEERS)
     assert_err(finish(large), SKUA_ERR_CLOSED);
     assert_err(finish(sync), SKUA_ERR_CLOSED);
     assert_err(skua_mq_send(&(skua_send){ .to = pair.to_b }), SKUA_ERR_CLOSED);
-    assert_err(skua_mq_try_send(pair.to_b, tag_of(0), NULL, 0), SKUA_ERR_CLOSED);
-    assert_err(skua_mq_recv(pair.a->ep, &(skua_recv){ .match = any_tag(pair.to_b) }, NULL),
+    assert_err(skua_mq_try_send(pair.to_b, tag_of(0), nullptr, 0), SKUA_ERR_CLOSED);
+    assert_err(skua_mq_recv(pair.a->ep, &(skua_recv){ .match = any_tag(pair.to_b) }, nullptr),
                SKUA_ERR_CLOSED);
     assert_err(skua_am_request(pair.to_b, &(skua_am){ .done = must_not_run }), SKUA_ERR_CLOSED);
     assert_ok(skua_ep_flush(pair.a->ep, SKUA_FOREVER));
@@ -118,7 +118,7 @@ TEST(loss_finds_its_receives_in_a_deep_queue, PEERS)
     enum { COUNT = 300 };
     struct pair pair = pair_open();
     struct node *c = node_open();
-    skua_epaddr *sources[] = { pair.to_b, dial(pair.a, c), NULL };
+    skua_epaddr *sources[] = { pair.to_b, dial(pair.a, c), nullptr };
     struct op *recvs[COUNT];
     for (unsigned i = 0; i < COUNT; i++)
         recvs[i] = post_recv_of(pair.a, sources[i % 3], numbered(i / 9, 8));
@@ -148,7 +148,7 @@ TEST(disconnect_ends_operations_and_drops_messages, ANY)
     assert_true(recv->done && send->done);
     assert_err(finish(recv), SKUA_ERR_CLOSED);
     assert_err(finish(send), SKUA_ERR_CLOSED);
-    assert_err(skua_mq_probe(pair.a->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(pair.a->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
 
     pair.to_b = dial(pair.a, pair.b);
     assert_null(skua_epaddr_context(pair.to_b));
@@ -191,7 +191,7 @@ TEST(messages_keep_order_across_reconnections, PEERS)
     }
     stop_serving(b);
     for (unsigned i = 0; i < COUNT; i++) {
-        struct op *recv = await(post_recv(b, any_tag(NULL), 50));
+        struct op *recv = await(post_recv(b, any_tag(nullptr), 50));
         expect_letter(recv, skua_epaddr_find(b->ep, a->epid), numbered(i, 50));
     }
 }
@@ -209,9 +209,11 @@ TEST(close_that_times_out_ends_everything, PEERS)
     enum { COUNT = 1000 };
     static const char payload[SKUA_AM_MAX_PAYLOAD];
     struct pair pair = pair_open();
-    unsigned outcomes[2] = { 0 };
-    skua_am am = { 1, SKUA_AM_NO_COPY, NULL, 0, payload, sizeof payload, count_outcome, outcomes };
-    struct op *ops[] = { post_recv(pair.a, any_tag(NULL), 8),
+    unsigned outcomes[2] = {};
+    skua_am am = {
+        1, SKUA_AM_NO_COPY, nullptr, 0, payload, sizeof payload, count_outcome, outcomes
+    };
+    struct op *ops[] = { post_recv(pair.a, any_tag(nullptr), 8),
                          post_send(pair.to_b, numbered(1, LARGE)) };
     for (unsigned i = 0; i < COUNT; i++)
         assert_ok(skua_am_request(pair.to_b, &am));
@@ -263,7 +265,7 @@ TEST(close_waits_until_large_sends_are_received, PEERS)
     struct op *sends[COUNT_OF(typical_sizes)], *recvs[COUNT_OF(typical_sizes)];
     EACH_TYPICAL_SIZE (size) {
         sends[size_at] = post_send(pair.to_b, numbered(size, size));
-        recvs[size_at] = post_recv(pair.b, any_tag(NULL), size);
+        recvs[size_at] = post_recv(pair.b, any_tag(nullptr), size);
     }
     serve(pair.b);
     assert_ok(node_close(pair.a, SKUA_FOREVER));
@@ -324,8 +326,8 @@ TEST(sender_that_was_disconnected_does_not_use_up_a_wake_up, PEERS | MAILBOX)
     settle(c, c_to_b);
     assert_ok(skua_disconnect(pair.to_a, 0));
     struct pollfd sleeper = { .fd = fall_asleep(pair.b), .events = POLLIN };
-    assert_ok(skua_mq_try_send(pair.to_b, tag_of(1), NULL, 0));
-    assert_ok(skua_mq_try_send(c_to_b, tag_of(2), NULL, 0));
+    assert_ok(skua_mq_try_send(pair.to_b, tag_of(1), nullptr, 0));
+    assert_ok(skua_mq_try_send(c_to_b, tag_of(2), nullptr, 0));
     assert_int_equal(poll(&sleeper, 1, -1), 1);
 }
 

@@ -41,7 +41,7 @@ static void on_done(skua_req *req)
     struct op *op = ticket->op;
     assert_false(op->done);
     op->status = req->status;
-    op->req = NULL;
+    op->req = nullptr;
     explicit_bzero(ticket, sizeof *ticket);
     free(ticket);
     if (op->sending)
@@ -85,7 +85,7 @@ struct op *post_send(skua_epaddr *to, struct letter letter)
         .data = letter.pack_step ? (void *)op : op->bytes,
         .length = letter.length,
         .flags = letter.flags,
-        .pack = letter.pack_step ? pack : NULL,
+        .pack = letter.pack_step ? pack : nullptr,
         .done = on_done,
     };
     assert_ok(skua_mq_isend(&send, op->req));
@@ -99,7 +99,7 @@ struct op *post_slot(struct node *node, struct slot slot)
         .match = slot.match,
         .buffer = slot.unpack ? (void *)op : op->bytes,
         .capacity = slot.capacity,
-        .unpack = slot.unpack ? unpack : NULL,
+        .unpack = slot.unpack ? unpack : nullptr,
         .done = on_done,
     };
     assert_ok(slot.claimed ? skua_mq_irecv_claimed(node->ep, slot.claimed, &recv, op->req)

@@ -83,7 +83,7 @@ void run_checking_for_leaks(void (*body)(void))
     assert_int_equal(count_shared_mappings(), mappings);
 }
 
-/* NULL if the row cannot run here. test/verbs sets up ports that lead nowhere else. */
+/* nullptr if the row cannot run here. test/verbs sets up ports that lead nowhere else. */
 static const char *network_of(const struct row *chosen)
 {
     return strcmp(chosen->transport, "verbs") == 0 ? getenv("TEST_RDMA_PORTS") : "lo";
@@ -95,9 +95,9 @@ static void prepare_process(void)
     for (size_t i = 0; i < COUNT_OF(faults); i++)
         signal(faults[i], SIG_DFL);
     struct sigaction stuck = { .sa_handler = show_where_stuck, .sa_flags = (int)SA_RESETHAND };
-    sigaction(SIGALRM, &stuck, NULL);
+    sigaction(SIGALRM, &stuck, nullptr);
     const char *patience = getenv("TEST_PATIENCE");
-    alarm(patience ? (unsigned)strtoul(patience, NULL, 10) : PATIENCE_SECONDS);
+    alarm(patience ? (unsigned)strtoul(patience, nullptr, 10) : PATIENCE_SECONDS);
     setenv("CMOCKA_TEST_ABORT", "1", true);
     setenv("SKUA_BULK", row->bulk, true);
     setenv("SKUA_NET", network_of(row), true);
@@ -107,7 +107,7 @@ static void prepare_process(void)
 
 static void run_isolated(void **state)
 {
-    fflush(NULL);
+    fflush(nullptr);
     pid_t child = fork();
     if (child == 0) {
         const struct test *test = *state;
@@ -150,7 +150,7 @@ int main(int argc, char **argv)
         static struct CMUnitTest chosen[MAX_TESTS];
         size_t count = choose_tests(argc > 2 ? argv[2] : "*", chosen);
         if (count)
-            failed += _cmocka_run_group_tests(row->name, chosen, count, NULL, NULL);
+            failed += _cmocka_run_group_tests(row->name, chosen, count, nullptr, nullptr);
         ran += count;
     }
     if (failed || !ran)

@@ -5,8 +5,8 @@ TEST(match_keeps_order_across_sizes_and_wildcards, ANY)
 {
     enum { COUNT = 3 * COUNT_OF(typical_sizes) };
     struct pair pair = pair_open();
-    const skua_match matches[] = { exactly(pair.to_a, tag_of(5)), any_tag(NULL),
-                                   exactly(NULL, tag_of(5)), any_tag(pair.to_a) };
+    const skua_match matches[] = { exactly(pair.to_a, tag_of(5)), any_tag(nullptr),
+                                   exactly(nullptr, tag_of(5)), any_tag(pair.to_a) };
     for (size_t early = 0; early <= COUNT; early += COUNT / 3) {
         struct letter letters[COUNT];
         struct op *sends[COUNT], *recvs[COUNT];
@@ -39,8 +39,8 @@ TEST(match_looks_at_each_of_96_bits, ANY)
     for (unsigned bit = 0; bit < 96; bit++) {
         struct letter letter = { .tag = tag_bit(bit), .length = bit, .stamp = bit };
         skua_tag others = { ~letter.tag.low, ~letter.tag.high };
-        struct op *wrong = post_recv(pair.b, (skua_match){ NULL, others, letter.tag }, bit);
-        struct op *right = post_recv(pair.b, (skua_match){ NULL, tag_of(0), others }, bit);
+        struct op *wrong = post_recv(pair.b, (skua_match){ nullptr, others, letter.tag }, bit);
+        struct op *right = post_recv(pair.b, (skua_match){ nullptr, tag_of(0), others }, bit);
         assert_ok(finish(post_send(pair.to_b, letter)));
         expect_letter(right, pair.to_a, letter);
         assert_true(skua_mq_cancel(pair.b->ep, wrong->req));
@@ -57,7 +57,7 @@ TEST(probe_describes_and_claim_takes, ANY)
         struct op *sends[] = { post_send(pair.to_b, first), post_send(pair.to_b, second) };
         settle(pair.a, pair.to_b);
         skua_status status;
-        struct slot slot = { .match = any_tag(NULL), .capacity = size };
+        struct slot slot = { .match = any_tag(nullptr), .capacity = size };
         for (int i = 0; i < 2; i++) {
             assert_ok(skua_mq_probe(ep, &slot.match, &status));
             assert_describes(&status, pair.to_a, first);
@@ -67,8 +67,8 @@ TEST(probe_describes_and_claim_takes, ANY)
         expect_letter(post_recv(pair.b, slot.match, size), pair.to_a, second);
 
         skua_message *none;
-        assert_err(skua_mq_claim(ep, &slot.match, NULL, &none), SKUA_AGAIN);
-        slot.match = exactly(NULL, tag_of(99));
+        assert_err(skua_mq_claim(ep, &slot.match, nullptr, &none), SKUA_AGAIN);
+        slot.match = exactly(nullptr, tag_of(99));
         slot.capacity = size_at % 2 ? size : 0;
         expect_letter(post_slot(pair.b, slot), pair.to_a, first);
         assert_ok(finish(sends[0]));
@@ -80,11 +80,12 @@ TEST(probe_and_test_do_not_poll, PEERS)
 {
     struct pair pair = pair_open();
     skua_req req;
-    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ .match = exactly(NULL, tag_of(1)) }, &req));
+    assert_ok(
+        skua_mq_irecv(pair.b->ep, &(skua_recv){ .match = exactly(nullptr, tag_of(1)) }, &req));
     for (uint64_t tag = 1; tag <= 2; tag++)
         assert_ok(finish(await(post_send(pair.to_b, numbered(tag, 0)))));
     for (int i = 0; i < 100; i++) {
-        assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+        assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
         assert_false(skua_mq_test(&req));
     }
     POLL_UNTIL(skua_mq_test(&req));
@@ -95,7 +96,7 @@ TEST(cancel_leaves_all_but_an_unmatched_receive, ANY)
     struct pair pair = pair_open();
     struct letter letter = numbered(1, LARGE);
     skua_req req;
-    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ 0 }, &req));
+    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){}, &req));
     assert_true(skua_mq_cancel(pair.b->ep, &req));
     assert_true(skua_mq_test(&req));
     assert_err(req.status.error, SKUA_ERR_CANCELLED);
@@ -106,7 +107,7 @@ TEST(cancel_leaves_all_but_an_unmatched_receive, ANY)
     struct op *send = post_send(pair.to_b, letter);
     assert_false(skua_mq_cancel(pair.a->ep, send->req));
     settle(pair.a, pair.to_b);
-    struct op *recv = post_recv_of(pair.b, NULL, letter);
+    struct op *recv = post_recv_of(pair.b, nullptr, letter);
     assert_true(recv->done || !skua_mq_cancel(pair.b->ep, recv->req));
     expect_letter(recv, pair.to_a, letter);
     assert_ok(finish(send));
@@ -160,7 +161,7 @@ static struct entry *oldest_message(struct model *model, const skua_match *match
     for (size_t i = 0; i < model->messages.count; i++)
         if (fits(match, &model->messages.entries[i]))
             return &model->messages.entries[i];
-    return NULL;
+    return nullptr;
 }
 
 static struct entry *oldest_receive(struct model *model, const struct entry *message)
@@ -168,7 +169,7 @@ static struct entry *oldest_receive(struct model *model, const struct entry *mes
     for (size_t i = 0; i < model->receives.count; i++)
         if (fits(&model->receives.entries[i].match, message))
             return &model->receives.entries[i];
-    return NULL;
+    return nullptr;
 }
 
 static struct entry take(struct queue *queue, struct entry *entry)
@@ -210,7 +211,7 @@ static struct pair *random_pair(struct model *model)
 static skua_match random_match(struct model *model, bool aimed)
 {
     struct rng *rng = &model->rng;
-    skua_match match = { random_pair(model)->to_a, random_tag(model), { 0 } };
+    skua_match match = { random_pair(model)->to_a, random_tag(model), {} };
     if (aimed && model->messages.count) {
         const struct entry *target = pick(model, &model->messages);
         match = exactly(target->source, target->letter.tag);
@@ -220,7 +221,7 @@ static skua_match random_match(struct model *model, bool aimed)
     match.tag.low ^= noise.low & ~match.mask.low;
     match.tag.high ^= noise.high & ~match.mask.high;
     if (rng_one_in(rng, 3))
-        match.source = NULL;
+        match.source = nullptr;
     return match;
 }
 
@@ -303,7 +304,7 @@ static void model_init(struct model *model, struct history history)
         model->bits[i] = tag_bit((unsigned)(rng_below(rng, 6) + 6 * (i * 7 % 16)));
     for (size_t i = 0; i < MAX_MASKS; i++)
         model->masks[i] = random_bits(rng);
-    model->masks[0] = exactly(NULL, tag_of(0)).mask;
+    model->masks[0] = exactly(nullptr, tag_of(0)).mask;
     model->masks[history.masks - 1] = history.masks > 2 ? tag_of(0) : model->masks[0];
 }
 
@@ -332,8 +333,8 @@ static void check_history(struct history history)
     while (model->receives.count)
         step_cancel(model);
     while (model->messages.count)
-        step_receive(model, any_tag(NULL));
-    assert_err(skua_mq_probe(model->receiver->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+        step_receive(model, any_tag(nullptr));
+    assert_err(skua_mq_probe(model->receiver->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
     free(model);
 }
 

@@ -8,7 +8,7 @@ enum timing { EXPECTED, UNEXPECTED, TIMINGS };
 static void transfer(const struct pair *pair, struct letter letter, struct slot slot,
                      enum timing timing)
 {
-    struct op *recv = timing == EXPECTED ? post_slot(pair->b, slot) : NULL;
+    struct op *recv = timing == EXPECTED ? post_slot(pair->b, slot) : nullptr;
     struct op *send = post_send(pair->to_b, letter);
     if (!recv) {
         settle(pair->a, pair->to_b);
@@ -105,8 +105,8 @@ TEST(mq_sync_send_completes_only_once_matched, ANY)
         struct letter letter = numbered(size, size);
         letter.flags = SKUA_MQ_SYNC;
         struct op *send = post_send(pair.to_b, letter);
-        skua_match match = any_tag(NULL);
-        POLL_UNTIL(skua_mq_probe(pair.b->ep, &match, NULL) == SKUA_OK);
+        skua_match match = any_tag(nullptr);
+        POLL_UNTIL(skua_mq_probe(pair.b->ep, &match, nullptr) == SKUA_OK);
         settle(pair.a, pair.to_b);
         assert_false(send->done);
         expect_letter(post_recv(pair.b, match, size), pair.to_a, letter);
@@ -122,7 +122,7 @@ TEST(mq_small_send_completes_without_a_receive, ANY)
     struct pair pair = pair_open();
     struct letter letter = numbered(1, 200);
     assert_ok(finish(post_send(pair.to_b, letter)));
-    expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
+    expect_letter(post_recv_of(pair.b, nullptr, letter), pair.to_a, letter);
 }
 
 TEST(mq_eager_flag_needs_no_receive_at_any_size, ANY)
@@ -132,7 +132,7 @@ TEST(mq_eager_flag_needs_no_receive_at_any_size, ANY)
         struct letter letter = numbered(size, size);
         letter.flags = SKUA_MQ_EAGER;
         assert_ok(finish(post_send(pair.to_b, letter)));
-        expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
+        expect_letter(post_recv_of(pair.b, nullptr, letter), pair.to_a, letter);
         letter.flags |= SKUA_MQ_SYNC;
         transfer_both_ways(&pair, letter, (struct slot){ .capacity = size / 2 });
     }
@@ -147,7 +147,7 @@ TEST(mq_refuses_what_makes_no_sense, PEERS)
     assert_err(skua_mq_irecv(pair.a->ep, &(skua_recv){ .match = any_tag(pair.to_a) }, &req),
                SKUA_ERR_ARGUMENT);
     settle(pair.a, pair.to_b);
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
 }
 
 /* A packer that gives little at a time spreads even an eager message over many frames. */
@@ -162,9 +162,9 @@ TEST(mq_receives_a_message_that_has_partly_arrived, ANY)
         if (rng_one_in(&rng, 4))
             slot.capacity = rng_below(&rng, letter.length);
         struct op *send = post_send(pair.to_b, letter);
-        POLL_UNTIL(skua_mq_probe(pair.b->ep, &slot.match, NULL) == SKUA_OK);
+        POLL_UNTIL(skua_mq_probe(pair.b->ep, &slot.match, nullptr) == SKUA_OK);
         if (rng_one_in(&rng, 2))
-            assert_ok(skua_mq_claim(pair.b->ep, &slot.match, NULL, &slot.claimed));
+            assert_ok(skua_mq_claim(pair.b->ep, &slot.match, nullptr, &slot.claimed));
         for (size_t polls = rng_below(&rng, 3); polls > 0; polls--)
             poll_all();
         expect_letter(post_slot(pair.b, slot), pair.to_a, letter);
@@ -199,13 +199,13 @@ static void *echo_typical_sizes(void *arg)
     void *bytes = allocate(LARGE);
     EACH_TYPICAL_SIZE (size) {
         skua_status status;
-        skua_recv recv = { exactly(NULL, tag_of(1)), .buffer = bytes, .capacity = LARGE };
+        skua_recv recv = { exactly(nullptr, tag_of(1)), .buffer = bytes, .capacity = LARGE };
         assert_ok(skua_mq_recv(pair->b->ep, &recv, &status));
         assert_describes(&status, pair->to_a, numbered(1, size));
         assert_ok(skua_mq_send(&(skua_send){ status.peer, tag_of(2), bytes, .length = size }));
     }
     free(bytes);
-    return NULL;
+    return nullptr;
 }
 
 TEST(mq_blocking_calls_play_ping_pong, ANY)
@@ -219,7 +219,7 @@ TEST(mq_blocking_calls_play_ping_pong, ANY)
         assert_ok(skua_mq_send(&(skua_send){ pair.to_b, tag_of(1), bytes, size, .flags = flags }));
         memset(bytes, 0, size);
         skua_recv recv = { exactly(pair.to_b, tag_of(2)), .buffer = bytes, .capacity = size };
-        assert_ok(skua_mq_recv(pair.a->ep, &recv, NULL));
+        assert_ok(skua_mq_recv(pair.a->ep, &recv, nullptr));
         assert_int_equal(pattern_span(bytes, size, size), size);
     }
     serve(pair.a);
@@ -248,7 +248,7 @@ TEST(mq_try_send_keeps_order_with_isend, ANY)
     }
     assert_true(at_once > 0);
     for (size_t i = 0; i < COUNT; i++) {
-        struct op *recv = post_recv(pair.b, any_tag(NULL), sizeof bytes);
+        struct op *recv = post_recv(pair.b, any_tag(nullptr), sizeof bytes);
         expect_letter(recv, pair.to_a, numbered(i, i % sizeof bytes));
         if (sends[i])
             assert_ok(finish(sends[i]));
@@ -261,7 +261,7 @@ TEST(mq_try_send_declines_a_large_message, ANY)
     void *bytes = allocate(LARGE);
     assert_err(skua_mq_try_send(pair.to_b, tag_of(1), bytes, LARGE), SKUA_AGAIN);
     settle(pair.a, pair.to_b);
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
     free(bytes);
 }
 
@@ -270,7 +270,7 @@ TEST(mq_lengths_have_64_bits, ANY)
 {
     struct pair pair = pair_open();
     struct letter letter = numbered(7, ((size_t)5 << 30) + 3);
-    void *bytes = mmap(NULL, letter.length, PROT_READ | PROT_WRITE,
+    void *bytes = mmap(nullptr, letter.length, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     assert_ptr_not_equal(bytes, MAP_FAILED);
     pattern_fill(bytes, LARGE, letter.stamp);
@@ -278,9 +278,9 @@ TEST(mq_lengths_have_64_bits, ANY)
     assert_ok(
         skua_mq_isend(&(skua_send){ pair.to_b, letter.tag, bytes, .length = letter.length }, &req));
     skua_status status;
-    POLL_UNTIL(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, &status) == SKUA_OK);
+    POLL_UNTIL(skua_mq_probe(pair.b->ep, &(skua_match){}, &status) == SKUA_OK);
     assert_describes(&status, pair.to_a, letter);
-    expect_letter(post_recv(pair.b, any_tag(NULL), LARGE), pair.to_a, letter);
+    expect_letter(post_recv(pair.b, any_tag(nullptr), LARGE), pair.to_a, letter);
     POLL_UNTIL(skua_mq_test(&req));
     assert_ok(req.status.error);
     munmap(bytes, letter.length);
@@ -301,7 +301,7 @@ static void lane_step(struct lane *lane, struct rng *rng, size_t total)
     size_t *next = rng_one_in(rng, 2) ? &lane->sent : &lane->posted;
     size_t number = *next, limit = min_size(total, lane->checked + COUNT_OF(lane->window));
     if (number < limit) {
-        __auto_type entry = &lane->window[number % COUNT_OF(lane->window)];
+        auto entry = &lane->window[number % COUNT_OF(lane->window)];
         if (number == max_size(lane->sent, lane->posted)) {
             entry->letter = numbered(number, rng_size(rng, rng_one_in(rng, 8) ? 21 : 15));
             entry->letter.flags = rng_one_in(rng, 5) ? SKUA_MQ_SYNC : 0;
@@ -319,7 +319,7 @@ static void lane_step(struct lane *lane, struct rng *rng, size_t total)
     if (rng_one_in(rng, 3))
         skua_poll(lane->pair.a->ep);
 
-    __auto_type oldest = &lane->window[lane->checked % COUNT_OF(lane->window)];
+    auto oldest = &lane->window[lane->checked % COUNT_OF(lane->window)];
     if (lane->checked < min_size(lane->sent, lane->posted) && oldest->send->done &&
         oldest->recv->done) {
         assert_ok(finish(oldest->send));

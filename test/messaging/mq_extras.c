@@ -30,7 +30,7 @@ TEST(mq_labels_follow_their_messages, ANY)
             settle(pair.a, pair.to_b);
             for (size_t i = 0; unexpected && i < COUNT_OF(labels); i++) {
                 uint64_t label = 7;
-                assert_ok(skua_mq_peek(pair.b->ep, &(skua_match){ 0 }, NULL, &label, NULL));
+                assert_ok(skua_mq_peek(pair.b->ep, &(skua_match){}, nullptr, &label, nullptr));
                 assert_int_equal(label, labels[i]);
                 expect_label(pair.b, size, labels[i]);
             }
@@ -57,7 +57,7 @@ TEST(address_shows_its_epid, ONCE)
 {
     struct node *node = node_open();
     assert_int_equal(skua_addr_epid(&node->addr), node->epid);
-    assert_int_equal(skua_addr_epid(&(skua_addr){ { 0 } }), 0);
+    assert_int_equal(skua_addr_epid(&(skua_addr){ {} }), 0);
 }
 
 /* ---- Sends ---- */
@@ -84,7 +84,7 @@ TEST(mq_copied_sends_are_bounded_and_keep_their_order, ANY)
     assert_err(err, SKUA_AGAIN);
     POLL_UNTIL(send_copy(pair.to_b, copied_letter(sent)) == SKUA_OK);
     for (uint64_t i = 0; i <= sent; i++)
-        expect_letter(post_recv(pair.b, any_tag(NULL), SKUA_MQ_MAX_COPY), pair.to_a,
+        expect_letter(post_recv(pair.b, any_tag(nullptr), SKUA_MQ_MAX_COPY), pair.to_a,
                       copied_letter(i));
     assert_err(skua_mq_send_copy(pair.to_b, tag_of(0), "", SKUA_MQ_MAX_COPY + 1),
                SKUA_ERR_ARGUMENT);
@@ -98,7 +98,7 @@ TEST(mq_copied_sends_leave_while_the_sender_is_away, PROCESSES)
     for (uint64_t i = 0; i < COUNT; i++)
         assert_ok(send_copy(pair.to_b, copied_letter(i)));
     for (uint64_t i = 0; i < COUNT; i++) {
-        struct op *recv = await(post_recv(pair.b, any_tag(NULL), SKUA_MQ_MAX_COPY));
+        struct op *recv = await(post_recv(pair.b, any_tag(nullptr), SKUA_MQ_MAX_COPY));
         expect_letter(recv, pair.to_a, copied_letter(i));
     }
 }
@@ -114,7 +114,7 @@ TEST(mq_delivered_send_needs_the_peer_but_no_receive, PEERS)
             skua_poll(pair.a->ep);
         assert_false(send->done);
         assert_ok(finish(send));
-        expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
+        expect_letter(post_recv_of(pair.b, nullptr, letter), pair.to_a, letter);
 
         /* The receive comes first, or for the larger sizes, in mid-message. */
         for (int polls = 0; polls < 2; polls++) {
@@ -122,7 +122,7 @@ TEST(mq_delivered_send_needs_the_peer_but_no_receive, PEERS)
             send = post_send(pair.to_b, letter);
             if (polls)
                 poll_all();
-            expect_letter(post_recv_of(pair.b, NULL, letter), pair.to_a, letter);
+            expect_letter(post_recv_of(pair.b, nullptr, letter), pair.to_a, letter);
             assert_ok(finish(send));
         }
     }
@@ -182,7 +182,7 @@ TEST(mq_buffer_takes_messages_until_it_is_full, ANY)
             for (size_t i = 0; i < early; i++)
                 sends[i] = post_send(pair.to_b, numbered(i, length));
             settle(pair.a, pair.to_b);
-            struct tray *tray = post_tray(pair.b, any_tag(NULL), 4 * stride - 1, stride);
+            struct tray *tray = post_tray(pair.b, any_tag(nullptr), 4 * stride - 1, stride);
             for (size_t i = early; i < 4; i++)
                 sends[i] = post_send(pair.to_b, numbered(i, length));
             POLL_UNTIL(tray->done);
@@ -190,7 +190,8 @@ TEST(mq_buffer_takes_messages_until_it_is_full, ANY)
                 assert_int_equal(tray->offsets[i], tray->statuses[i].tag.low * stride);
             assert_int_equal(tray->req.status.received, 3 * stride);
             expect_tray(tray, 3, SKUA_OK);
-            expect_letter(post_recv(pair.b, any_tag(NULL), length), pair.to_a, numbered(3, length));
+            expect_letter(post_recv(pair.b, any_tag(nullptr), length), pair.to_a,
+                          numbered(3, length));
             for (size_t i = 0; i < 4; i++)
                 assert_ok(finish(sends[i]));
         }
@@ -200,8 +201,8 @@ TEST(mq_buffer_takes_messages_until_it_is_full, ANY)
 TEST(mq_message_that_does_not_fit_goes_to_the_next_buffer, ANY)
 {
     struct pair pair = pair_open();
-    struct tray *first = post_tray(pair.b, any_tag(NULL), 100, 0);
-    struct tray *second = post_tray(pair.b, any_tag(NULL), 100, 0);
+    struct tray *first = post_tray(pair.b, any_tag(nullptr), 100, 0);
+    struct tray *second = post_tray(pair.b, any_tag(nullptr), 100, 0);
     assert_ok(finish(post_send(pair.to_b, numbered(1, 60))));
     assert_ok(finish(post_send(pair.to_b, numbered(2, 120))));
     expect_tray(first, 1, SKUA_OK);
@@ -223,7 +224,7 @@ TEST(mq_buffer_gets_only_what_matches_and_no_receive_wants, ANY)
     assert_true(skua_mq_cancel(pair.b->ep, &tray->req));
     assert_false(skua_mq_cancel(pair.b->ep, &tray->req));
     expect_tray(tray, 1, SKUA_ERR_CANCELLED);
-    expect_letter(post_recv(pair.b, any_tag(NULL), 8), pair.to_a, numbered(2, 8));
+    expect_letter(post_recv(pair.b, any_tag(nullptr), 8), pair.to_a, numbered(2, 8));
 }
 
 TEST(mq_buffer_ends_with_its_source_or_its_endpoint, PEERS)
@@ -231,7 +232,7 @@ TEST(mq_buffer_ends_with_its_source_or_its_endpoint, PEERS)
     struct pair pair = pair_open();
     settle(pair.a, pair.to_b);
     struct tray *directed = post_tray(pair.b, any_tag(pair.to_a), 100, 0);
-    struct tray *open = post_tray(pair.b, any_tag(NULL), 100, 0);
+    struct tray *open = post_tray(pair.b, any_tag(nullptr), 100, 0);
     node_close(pair.a, 0);
     expect_tray(directed, 0, SKUA_ERR_CLOSED);
     skua_req req;

@@ -38,7 +38,7 @@ static void send_and_close_unseen(void)
     }
     barrier();
     for (unsigned i = 0; rank == 1 && i < 20; i++) {
-        struct op *recv = await(post_recv(me, any_tag(NULL), 200));
+        struct op *recv = await(post_recv(me, any_tag(nullptr), 200));
         expect_letter(recv, recv->status.peer, numbered(i, 10 * i));
     }
 }
@@ -79,7 +79,7 @@ static void outlive_a_peer(void)
     assert_err(skua_mq_send(&(skua_send){ .to = victim }), SKUA_ERR_PEER_DIED);
     char byte;
     skua_recv unfinished = { any_tag(victim), &byte, .capacity = 1 };
-    assert_err(skua_mq_recv(me->ep, &unfinished, NULL), SKUA_ERR_PEER_DIED);
+    assert_err(skua_mq_recv(me->ep, &unfinished, nullptr), SKUA_ERR_PEER_DIED);
     swap_letters(peer_at(!rank), LARGE);
     leave_job();
 }
@@ -104,7 +104,7 @@ static void trade_until_killed(void)
     skua_epaddr *peer = peer_at(!rank);
     swap_letters(peer, 0);
     if (rank == 1)
-        thread_start(die_soon, NULL);
+        thread_start(die_soon, nullptr);
     for (uint64_t i = 0; !skua_epaddr_error(peer); i++) {
         struct letter letter = numbered(i, typical_sizes[i % COUNT_OF(typical_sizes)]);
         struct op *recv = post_recv_of(me, peer, letter), *send = post_send(peer, letter);
@@ -132,7 +132,7 @@ static void receive_from_a_busy_sender(void)
     skua_epaddr *peer = peer_at(!rank);
     swap_letters(peer, 8);
     for (int round = 0; round < 4; round++) {
-        struct op *send = rank == 0 ? post_send(peer, letter) : NULL;
+        struct op *send = rank == 0 ? post_send(peer, letter) : nullptr;
         if (rank == 1)
             receive_letter(peer, letter);
         barrier();
@@ -199,7 +199,7 @@ static void *doze_and_answer(void *arg)
             nap();
         send_letter(peer, numbered(tag, i));
     }
-    return NULL;
+    return nullptr;
 }
 
 static void doze(void)
@@ -208,9 +208,9 @@ static void doze(void)
         deny(SYS_membarrier);
     setenv("SKUA_SPIN_USEC", "0", true);
     join_job();
-    doze_and_answer(NULL);
+    doze_and_answer(nullptr);
     pthread_t second = thread_start(doze_and_answer, (void *)1);
-    doze_and_answer(NULL);
+    doze_and_answer(nullptr);
     thread_join(second);
     leave_job();
 }
@@ -230,8 +230,8 @@ static void all_to_all(void)
 {
     static const size_t sizes[] = { 8, 3000, 70000 };
     join_job();
-    skua_epaddr *peers[MAX_RANKS] = { 0 };
-    struct op *sends[MAX_RANKS] = { 0 };
+    skua_epaddr *peers[MAX_RANKS] = {};
+    struct op *sends[MAX_RANKS] = {};
     for (size_t round = 0; round < COUNT_OF(sizes); round++) {
         for (unsigned i = 1; i < ranks; i++) {
             unsigned to = (rank + i) % ranks;
@@ -264,11 +264,11 @@ static void greet_everyone(void)
     }
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1024, 1024 }), 0);
     join_job();
-    struct op *sends[MAX_RANKS] = { 0 };
+    struct op *sends[MAX_RANKS] = {};
     for (unsigned i = 1; i < ranks; i++)
         sends[i] = post_send(peer_at((rank + i) % ranks), numbered(rank, 8));
     for (unsigned i = 1; i < ranks; i++) {
-        struct op *recv = await(post_recv(me, exactly(NULL, tag_of((rank + i) % ranks)), 8));
+        struct op *recv = await(post_recv(me, exactly(nullptr, tag_of((rank + i) % ranks)), 8));
         expect_letter(recv, recv->status.peer, numbered((rank + i) % ranks, 8));
     }
     for (unsigned i = 1; i < ranks; i++)

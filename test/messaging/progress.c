@@ -20,7 +20,7 @@ TEST(poll_says_whether_anything_happened, ANY)
     struct pair pair = pair_open();
     /* An acknowledgement is something too. */
     POLL_UNTIL(!skua_ep_flush(pair.a->ep, 0) && !skua_ep_flush(pair.b->ep, 0) && !poll_all());
-    struct op *recv = post_recv(pair.b, any_tag(NULL), 8);
+    struct op *recv = post_recv(pair.b, any_tag(nullptr), 8);
     for (int i = 0; i < 10; i++)
         assert_int_equal(poll_all(), 0);
     struct op *send = post_send(pair.to_b, numbered(1, 8));
@@ -39,7 +39,7 @@ TEST(wait_ends_no_sooner_than_its_timeout, ANY)
     assert_ok(skua_wait(pair.a->ep, is_set, &ready, 0));
     for (nsec_t timeout = 0; timeout <= 30 * MSEC; timeout = 5 * timeout + 40 * USEC) {
         nsec_t start = clock_now();
-        assert_err(skua_wait(pair.a->ep, never, NULL, timeout), SKUA_ERR_TIMEOUT);
+        assert_err(skua_wait(pair.a->ep, never, nullptr, timeout), SKUA_ERR_TIMEOUT);
         assert_true(clock_now() - start >= timeout);
     }
 }
@@ -69,7 +69,7 @@ TEST(sleepers_wake_for_each_step_of_a_transfer, ANY)
     EACH_TYPICAL_SIZE (size) {
         struct letter letter = numbered(size, size);
         letter.flags = SKUA_MQ_SYNC;
-        struct op *recv = post_recv_of(pair.b, NULL, letter);
+        struct op *recv = post_recv_of(pair.b, nullptr, letter);
         nap();
         assert_ok(finish(await(post_send(pair.to_b, letter))));
         expect_letter(await(recv), pair.to_a, letter);
@@ -108,7 +108,7 @@ TEST(descriptor_turns_readable_for_each_kind_of_event, PEERS)
     POLL_UNTIL(skua_epaddr_find(b->ep, a->epid));
 
     for (unsigned i = 0; i < 5; i++) {
-        struct op *recv = post_recv(b, any_tag(NULL), 8);
+        struct op *recv = post_recv(b, any_tag(nullptr), 8);
         assert_int_equal(arm_until_quiet(b), fd);
         assert_ok(finish(await(post_send(to_b, numbered(i, 8)))));
         assert_true(readable(fd, -1));
@@ -132,7 +132,8 @@ TEST(epoll_alone_drives_transfers, ANY)
     }
     EACH_TYPICAL_SIZE (size) {
         struct letter letter = numbered(size, size);
-        struct op *recv = post_recv_of(pair.b, NULL, letter), *send = post_send(pair.to_b, letter);
+        struct op *recv = post_recv_of(pair.b, nullptr, letter),
+                  *send = post_send(pair.to_b, letter);
         for (;;) {
             for (size_t i = 0; i < count; i++)
                 arm(nodes[i]);
@@ -152,10 +153,10 @@ static void assert_waiting_is_refused(skua_epaddr *peer)
 {
     skua_ep *ep = skua_epaddr_ep(peer);
     skua_req req;
-    assert_err(skua_wait(ep, never, NULL, SKUA_FOREVER), SKUA_ERR_CONTEXT);
+    assert_err(skua_wait(ep, never, nullptr, SKUA_FOREVER), SKUA_ERR_CONTEXT);
     assert_err(skua_mq_send(&(skua_send){ .to = peer, .flags = SKUA_MQ_SYNC }), SKUA_ERR_CONTEXT);
-    assert_err(skua_mq_recv(ep, &(skua_recv){ 0 }, NULL), SKUA_ERR_CONTEXT);
-    assert_ok(skua_mq_irecv(ep, &(skua_recv){ .match = exactly(NULL, tag_of(77)) }, &req));
+    assert_err(skua_mq_recv(ep, &(skua_recv){}, nullptr), SKUA_ERR_CONTEXT);
+    assert_ok(skua_mq_irecv(ep, &(skua_recv){ .match = exactly(nullptr, tag_of(77)) }, &req));
     assert_err(skua_mq_wait(ep, &req, SKUA_FOREVER), SKUA_ERR_CONTEXT);
     assert_true(skua_mq_cancel(ep, &req));
     assert_err(skua_ep_flush(ep, SKUA_FOREVER), SKUA_ERR_CONTEXT);
@@ -174,7 +175,7 @@ static HANDLER(on_try_to_wait)
 static void try_to_wait(skua_req *req)
 {
     assert_waiting_is_refused(req->status.peer);
-    req->status.peer = NULL;
+    req->status.peer = nullptr;
 }
 
 TEST(handlers_callbacks_and_lock_holders_cannot_wait, ANY)
@@ -198,8 +199,8 @@ TEST(handlers_callbacks_and_lock_holders_cannot_wait, ANY)
 
     /* The refused calls sent nothing, and took nothing. */
     settle(pair.a, pair.to_b);
-    assert_ok(skua_mq_recv(pair.b->ep, &(skua_recv){ 0 }, NULL));
-    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){ 0 }, NULL), SKUA_AGAIN);
+    assert_ok(skua_mq_recv(pair.b->ep, &(skua_recv){}, nullptr));
+    assert_err(skua_mq_probe(pair.b->ep, &(skua_match){}, nullptr), SKUA_AGAIN);
 }
 
 /* One request, started again by its own callback. */
@@ -258,10 +259,10 @@ static HANDLER(on_errand)
     struct errand *errand = context;
     struct node *node = errand->pair.b;
     struct slot slot = { .capacity = LARGE };
-    assert_ok(skua_mq_claim(node->ep, &slot.match, NULL, &slot.claimed));
+    assert_ok(skua_mq_claim(node->ep, &slot.match, nullptr, &slot.claimed));
     errand->recv = post_slot(node, slot);
     errand->send = post_send(dial(node, errand->third), numbered(2, LARGE));
-    skua_am_register(node->ep, 1, NULL, NULL);
+    skua_am_register(node->ep, 1, nullptr, nullptr);
 }
 
 TEST(handlers_may_connect_send_and_receive, ANY)
@@ -275,7 +276,7 @@ TEST(handlers_may_connect_send_and_receive, ANY)
     assert_ok(skua_am_request(pair.to_b, &(skua_am){ .handler = 1 }));
     POLL_UNTIL(errand.send);
     expect_letter(errand.recv, pair.to_a, numbered(1, LARGE));
-    struct op *recv = post_recv(errand.third, any_tag(NULL), LARGE);
+    struct op *recv = post_recv(errand.third, any_tag(nullptr), LARGE);
     assert_ok(finish(send));
     assert_ok(finish(errand.send));
     expect_letter(recv, dial(errand.third, pair.b), numbered(2, LARGE));

@@ -15,7 +15,7 @@ static void complete(struct pair pair, const skua_rma *rma, bool is_put, enum st
     if (style == BLOCKING)
         assert_ok((is_put ? skua_put : skua_get)(rma));
     else
-        assert_ok((is_put ? skua_iput : skua_iget)(rma, style == REQUESTED ? &req : NULL));
+        assert_ok((is_put ? skua_iput : skua_iget)(rma, style == REQUESTED ? &req : nullptr));
     if (style == REQUESTED)
         assert_ok(skua_mq_wait(pair.a->ep, &req, SKUA_FOREVER));
     else if (is_put || style == FLUSHED)
@@ -42,7 +42,7 @@ TEST(puts_and_gets_of_any_shape_move_exactly_their_bytes, ANY)
     struct rng rng = rng_make(0);
     unsigned char *local = allocate(SIZE), *local_model = allocate(SIZE);
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, SIZE, NULL);
+        struct arena arena = arena_open(pair, kind, SIZE, nullptr);
         unsigned char *model = allocate(SIZE);
         scramble(&rng, local, SIZE);
         memcpy(local_model, local, SIZE);
@@ -76,15 +76,15 @@ TEST(source_is_free_when_the_call_says_so, ANY)
     enum { PUTS = 600, LONG = 3000 };
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, (size_t)PUTS * LONG, NULL);
+        struct arena arena = arena_open(pair, kind, (size_t)PUTS * LONG, nullptr);
         unsigned char source[LONG];
         for (size_t i = 0; i < PUTS; i++) {
             memset(source, (int)(i % 255 + 1), sizeof source);
             skua_rma put = { arena_at(&arena, i * LONG), source,
                              .length = i % 7 ? SKUA_RMA_COPIED : LONG };
-            assert_ok(i % 7 && i % 2 ? skua_iput(&put, NULL) : skua_put(&put));
+            assert_ok(i % 7 && i % 2 ? skua_iput(&put, nullptr) : skua_put(&put));
         }
-        assert_ok(skua_rma_flush(pair.a->ep, NULL, SKUA_FOREVER));
+        assert_ok(skua_rma_flush(pair.a->ep, nullptr, SKUA_FOREVER));
         for (size_t i = 0; i < PUTS; i++)
             assert_int_equal(arena.bytes[i * LONG + (i % 7 ? SKUA_RMA_COPIED : LONG) - 1],
                              i % 255 + 1);
@@ -107,8 +107,8 @@ TEST(each_callback_runs_once, ANY)
     enum { WORDS = 500 };
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, 8, NULL);
-        uint64_t words[WORDS] = { 0 };
+        struct arena arena = arena_open(pair, kind, 8, nullptr);
+        uint64_t words[WORDS] = {};
         callbacks = 0;
         for (size_t i = 0; i < WORDS; i++)
             assert_ok((i % 2 ? skua_iput : skua_iget)(
@@ -148,18 +148,18 @@ static void put_then_flag(bool by_signal)
     struct pair pair = pair_open();
     EACH_KIND (data_kind) {
         EACH_KIND (flag_kind) {
-            struct arena data = arena_open(pair, data_kind, sizeof source, NULL);
-            struct arena flag = arena_open(pair, flag_kind, 8, NULL);
+            struct arena data = arena_open(pair, data_kind, sizeof source, nullptr);
+            struct arena flag = arena_open(pair, flag_kind, 8, nullptr);
             for (uint64_t round = 1; round <= 12; round++) {
                 struct watch watch = { &data, (void *)flag.bytes, round, lengths[round % 3] };
                 memset(source, (int)round, watch.length);
                 skua_signal signal = { flag.start.key, 0, round % 2 ? SKUA_OP_ADD : SKUA_OP_SWAP,
                                        round % 2 ? 1 : round };
                 assert_ok(skua_iput(&(skua_rma){ data.start, source, watch.length,
-                                                 .signal = by_signal ? &signal : NULL },
-                                    NULL));
+                                                 .signal = by_signal ? &signal : nullptr },
+                                    nullptr));
                 if (!by_signal) {
-                    assert_ok(skua_rma_fence(pair.a->ep, round % 2 ? pair.to_b : NULL));
+                    assert_ok(skua_rma_fence(pair.a->ep, round % 2 ? pair.to_b : nullptr));
                     assert_ok(skua_put(&(skua_rma){ flag.start, &round, .length = 8 }));
                 }
                 assert_ok(skua_mem_wait(pair.b->ep, flag_is_up, &watch, SKUA_FOREVER));
@@ -194,14 +194,14 @@ TEST(fence_orders_a_put_before_a_message_and_a_get_before_a_put, ANY)
     enum { SIZE = 500000 };
     static unsigned char source[SIZE], fetched[SIZE];
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, SIZE, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, SIZE, nullptr);
     struct watch watch = { .data = &arena, .round = 1, .length = SIZE };
     skua_am_register(pair.b->ep, 1, check_data, &watch);
     for (unsigned round = 1; round <= 6; round++) {
         memset(source, (int)round, SIZE);
-        assert_ok(skua_iget(&(skua_rma){ arena.start, fetched, .length = SIZE }, NULL));
+        assert_ok(skua_iget(&(skua_rma){ arena.start, fetched, .length = SIZE }, nullptr));
         assert_ok(skua_rma_fence(pair.a->ep, pair.to_b));
-        assert_ok(skua_iput(&(skua_rma){ arena.start, source, .length = SIZE }, NULL));
+        assert_ok(skua_iput(&(skua_rma){ arena.start, source, .length = SIZE }, nullptr));
         assert_ok(skua_rma_fence(pair.a->ep, pair.to_b));
         assert_ok(skua_am_request(pair.to_b, &(skua_am){ .handler = 1 }));
         POLL_UNTIL(watch.round > round);
@@ -215,7 +215,7 @@ static void *store_later(void *word)
 {
     nap();
     *(_Atomic uint64_t *)word = 1;
-    return NULL;
+    return nullptr;
 }
 
 TEST(wait_on_memory_sees_a_plain_store, ONCE)

@@ -15,7 +15,7 @@ static void send_stamped(skua_epaddr *to)
 static void take_arrivals(struct node *node)
 {
     fall_asleep(node);
-    for (skua_status status; !skua_mq_probe(node->ep, &(skua_match){ 0 }, &status);)
+    for (skua_status status; !skua_mq_probe(node->ep, &(skua_match){}, &status);)
         expect_letter(await(post_recv(node, exactly(status.peer, status.tag), SIZE)), status.peer,
                       numbered(node->epid, SIZE));
 }

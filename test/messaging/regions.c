@@ -29,8 +29,8 @@ static void expect_put_refused(struct pair pair, skua_rma put, const char *cause
     assert_ok(skua_iput(&put, &req));
     expect_refusal(skua_mq_wait(pair.a->ep, &req, SKUA_FOREVER), cause);
     assert_ok(flush_pair(pair));
-    assert_ok(skua_iput(&put, NULL));
-    expect_refusal(skua_rma_flush(pair.a->ep, NULL, SKUA_FOREVER), cause);
+    assert_ok(skua_iput(&put, nullptr));
+    expect_refusal(skua_rma_flush(pair.a->ep, nullptr, SKUA_FOREVER), cause);
     assert_ok(flush_pair(pair));
 }
 
@@ -60,7 +60,7 @@ TEST(access_out_of_bounds_is_refused_and_touches_nothing, ANY)
     };
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, SIZE, NULL);
+        struct arena arena = arena_open(pair, kind, SIZE, nullptr);
         for (size_t i = 0; i < COUNT_OF(cases); i++) {
             skua_rma rma = cases[i];
             rma.at = arena_at(&arena, rma.at.offset);
@@ -80,7 +80,7 @@ TEST(put_and_its_signal_are_refused_together, ANY)
 {
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, SIZE, NULL);
+        struct arena arena = arena_open(pair, kind, SIZE, nullptr);
         skua_signal good = { arena.start.key, 0, SKUA_OP_ADD, 1 }, bad = good;
         bad.key++;
         expect_put_refused(pair, (skua_rma){ arena.start, .length = SIZE + 1, .signal = &good },
@@ -109,7 +109,7 @@ TEST(rights_are_enforced, ANY)
         arena = arena_open(pair, kind, SIZE, &opts);
         expect_get_refused((skua_rma){ arena.start, .length = 8 }, "may not be read");
         expect_refusal(add_one(arena.start, &word), "may not be read");
-        assert_ok(add_one(arena.start, NULL));
+        assert_ok(add_one(arena.start, nullptr));
         assert_ok(flush_pair(pair));
         assert_int_equal(arena.bytes[0], 1);
         arena_close(&arena);
@@ -145,9 +145,10 @@ TEST(memory_can_be_freed_in_mid_transfer, PEERS)
     struct pair pair = pair_open();
     unsigned char *local = allocate(HUGE);
     for (unsigned round = 0; round < 12; round++) {
-        void *bytes = mmap(NULL, HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *bytes =
+            mmap(nullptr, HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         skua_mem *mem;
-        assert_ok(skua_mem_register(pair.b->ep, bytes, HUGE, NULL, &mem));
+        assert_ok(skua_mem_register(pair.b->ep, bytes, HUGE, nullptr, &mem));
         skua_rma rma = { { pair.to_b, skua_mem_key(mem), 0 }, local, .length = HUGE };
         skua_req req;
         assert_ok((round % 2 ? skua_iput : skua_iget)(&rma, &req));
@@ -214,12 +215,12 @@ TEST(pointer_leads_to_memory_that_can_be_mapped, ANY)
 {
     struct pair pair = pair_open();
     EACH_KIND (kind) {
-        struct arena arena = arena_open(pair, kind, SIZE, NULL);
+        struct arena arena = arena_open(pair, kind, SIZE, nullptr);
         const skua_remote at = arena_at(&arena, SIZE - 1);
         void *pointer;
         assert_ok(skua_mem_pointer(&at, &pointer));
         bool maps = pair.a == pair.b || (kind == ALLOCATED && !strcmp(row->transport, "shm"));
-        assert_int_equal(pointer != NULL, maps);
+        assert_int_equal(pointer != nullptr, maps);
         if (pointer) {
             *(unsigned char *)pointer = 9;
             assert_int_equal(arena.bytes[SIZE - 1], 9);
@@ -236,9 +237,9 @@ TEST(many_keys_can_be_asked_for_at_once, ANY)
     struct pair pair = pair_open();
     struct arena arenas[ARENAS];
     for (size_t i = 0; i < ARENAS; i++)
-        arenas[i] = arena_open(pair, i % 4 ? ALLOCATED : REGISTERED, 8, NULL);
+        arenas[i] = arena_open(pair, i % 4 ? ALLOCATED : REGISTERED, 8, nullptr);
     for (size_t i = 0; i < ARENAS; i++)
-        assert_ok(skua_iput(&(skua_rma){ arenas[i].start, &i, .length = 8 }, NULL));
+        assert_ok(skua_iput(&(skua_rma){ arenas[i].start, &i, .length = 8 }, nullptr));
     assert_ok(flush_pair(pair));
     for (size_t i = 0; i < ARENAS; i++) {
         assert_int_equal(arenas[i].bytes[0], i);
@@ -249,7 +250,7 @@ TEST(many_keys_can_be_asked_for_at_once, ANY)
 TEST(allocation_takes_a_free_address_and_no_other, ONCE)
 {
     skua_ep *ep = node_open()->ep;
-    char *address = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *address = mmap(nullptr, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     skua_mem_opts opts = { sizeof opts, .address = address };
     skua_mem *mem;
     assert_err(skua_mem_alloc(ep, MIB, &opts, &mem), SKUA_ERR_ARGUMENT);
@@ -259,7 +260,7 @@ TEST(allocation_takes_a_free_address_and_no_other, ONCE)
     assert_ptr_equal(skua_mem_base(mem), address);
     opts.address = address + MIB + 1;
     assert_err(skua_mem_alloc(ep, 1, &opts, &mem), SKUA_ERR_ARGUMENT);
-    assert_err(skua_mem_alloc(ep, SIZE_MAX, NULL, &mem), SKUA_ERR_MEMORY);
+    assert_err(skua_mem_alloc(ep, SIZE_MAX, nullptr, &mem), SKUA_ERR_MEMORY);
 }
 
 TEST(whole_address_space_can_be_registered, ANY)
@@ -267,7 +268,7 @@ TEST(whole_address_space_can_be_registered, ANY)
     struct pair pair = pair_open();
     uint64_t word = 5;
     skua_mem *mem;
-    assert_ok(skua_mem_register(pair.b->ep, NULL, SIZE_MAX, NULL, &mem));
+    assert_ok(skua_mem_register(pair.b->ep, nullptr, SIZE_MAX, nullptr, &mem));
     skua_remote at = { pair.to_b, skua_mem_key(mem), (uintptr_t)&word };
     assert_ok(skua_put(&(skua_rma){ at, &(uint64_t){ 6 }, .length = 8 }));
     assert_ok(flush_pair(pair));
@@ -304,13 +305,13 @@ TEST(owner_can_refuse_gaps_and_count_what_it_allows, ANY)
 
 TEST(put_is_refused_with_a_signal_that_only_the_owner_can_judge, ANY)
 {
-    static _Alignas(8) char words[16];
+    static alignas(8) char words[16];
     const skua_mem_opts gappy = { sizeof gappy, .covers = covers_the_middle };
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, REGISTERED, SIZE, NULL);
+    struct arena arena = arena_open(pair, REGISTERED, SIZE, nullptr);
     for (size_t shift = 0; shift <= 4; shift += 4) {
         skua_mem *mem;
-        assert_ok(skua_mem_register(pair.b->ep, words + shift, 8, shift ? NULL : &gappy, &mem));
+        assert_ok(skua_mem_register(pair.b->ep, words + shift, 8, shift ? nullptr : &gappy, &mem));
         const skua_signal signal = { skua_mem_key(mem), 0, SKUA_OP_ADD, 1 };
         expect_put_refused(pair, (skua_rma){ arena.start, .length = SIZE, .signal = &signal },
                            shift ? "not aligned" : "out of bounds");
@@ -323,7 +324,7 @@ TEST(signal_counts_as_a_write_to_its_own_memory, ANY)
 {
     const skua_mem_opts counted = { sizeof counted, .flags = SKUA_MEM_COUNTED };
     struct pair pair = pair_open();
-    struct arena data = arena_open(pair, REGISTERED, SIZE, NULL);
+    struct arena data = arena_open(pair, REGISTERED, SIZE, nullptr);
     struct arena flag = arena_open(pair, REGISTERED, 16, &counted);
     const skua_signal signal = { flag.start.key, 8, SKUA_OP_ADD, 1 };
     assert_ok(skua_put(&(skua_rma){ data.start, ones, .length = SIZE, .signal = &signal }));
@@ -343,10 +344,10 @@ TEST(allocations_outnumber_descriptors_and_mind_the_file_size_limit, ONCE)
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }), 0);
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 16L * MIB, 16L * MIB }), 0);
     for (unsigned i = 0; i < 3000; i++) {
-        assert_ok(skua_mem_alloc(ep, 5000, NULL, &mem));
+        assert_ok(skua_mem_alloc(ep, 5000, nullptr, &mem));
         assert_int_equal(((char *)skua_mem_base(mem))[4999]++, 0);
     }
-    assert_err(skua_mem_alloc(ep, 17L * MIB, NULL, &mem), SKUA_ERR_SYSTEM);
+    assert_err(skua_mem_alloc(ep, 17L * MIB, nullptr, &mem), SKUA_ERR_SYSTEM);
     assert_non_null(strstr(skua_last_error(), "ulimit"));
 }
 
@@ -354,11 +355,11 @@ TEST(operations_fail_when_their_target_closes, PEERS)
 {
     EACH_KIND (kind) {
         struct pair pair = pair_open();
-        struct arena arena = arena_open(pair, kind, SIZE, NULL);
+        struct arena arena = arena_open(pair, kind, SIZE, nullptr);
         skua_rma get = { arena.start, ones, .length = SIZE };
         assert_ok(skua_get(&get));
         node_close(pair.b, 0);
-        skua_err err = skua_iget(&get, NULL);
+        skua_err err = skua_iget(&get, nullptr);
         assert_err(err ? err : flush_pair(pair), SKUA_ERR_CLOSED);
         assert_err(skua_get(&get), SKUA_ERR_CLOSED);
         if (kind == REGISTERED)
@@ -369,7 +370,7 @@ TEST(operations_fail_when_their_target_closes, PEERS)
 TEST(senseless_operation_is_not_started, ONCE)
 {
     struct pair pair = pair_open();
-    struct arena arena = arena_open(pair, ALLOCATED, SIZE, NULL);
+    struct arena arena = arena_open(pair, ALLOCATED, SIZE, nullptr);
     const skua_signal signal = { arena.start.key, 0, SKUA_OP_XOR, 1 };
     assert_err(skua_put(&(skua_rma){ arena.start, .signal = &signal }), SKUA_ERR_ARGUMENT);
     assert_err(skua_get(&(skua_rma){ arena.start, ones, SIZE_MAX / 2, .blocks = 4 }),

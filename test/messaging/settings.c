@@ -95,7 +95,7 @@ TEST(options_carry_their_size, ONCE)
     skua_ep *ep;
     assert_err(skua_ep_open(&(skua_ep_opts){ .size = 0 }, &ep), SKUA_ERR_ARGUMENT);
     setenv("SKUA_DEVICES", "self", true);
-    assert_ok(skua_ep_open(NULL, &ep));
+    assert_ok(skua_ep_open(nullptr, &ep));
     assert_ok(skua_ep_close(ep, 0));
 }
 
@@ -161,7 +161,7 @@ TEST(stats_are_printed_at_close, ANY)
 
 TEST(options_stand_in_for_settings_that_the_environment_lacks, ONCE)
 {
-    static const char *const settings[] = { "SKUA_DEVICES=self", "SKUA_STATS=perhaps", NULL };
+    static const char *const settings[] = { "SKUA_DEVICES=self", "SKUA_STATS=perhaps", nullptr };
     skua_ep_opts opts = { .size = sizeof opts, .settings = settings };
     skua_ep *ep;
     assert_err(skua_ep_open(&opts, &ep), SKUA_ERR_ARGUMENT);

@@ -27,19 +27,19 @@ void *allocate(size_t size)
 void nap(void)
 {
     struct timespec time = to_timespec(NAP);
-    nanosleep(&time, NULL);
+    nanosleep(&time, nullptr);
 }
 
 pthread_t thread_start(void *(*run)(void *), void *arg)
 {
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, run, arg), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, run, arg), 0);
     return thread;
 }
 
 void thread_join(pthread_t thread)
 {
-    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_int_equal(pthread_join(thread, nullptr), 0);
 }
 
 static void note_error(void *context, skua_epaddr *peer, skua_err err)
@@ -85,14 +85,14 @@ struct node *node_open_keyed(const void *job_key)
 
 struct node *node_open(void)
 {
-    return node_open_keyed(NULL);
+    return node_open_keyed(nullptr);
 }
 
 skua_err node_close(struct node *node, uint64_t timeout)
 {
     stop_serving(node);
     skua_ep *ep = node->ep;
-    node->ep = NULL;
+    node->ep = nullptr;
     return skua_ep_close(ep, timeout);
 }
 
@@ -122,7 +122,7 @@ static void *run_server(void *arg)
 {
     struct node *node = arg;
     assert_ok(skua_wait(node->ep, dismissed, node, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 void serve(struct node *node)

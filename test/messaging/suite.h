@@ -47,7 +47,7 @@ void suite_add(const struct test *test);
 
 #define TEST(name, needs)                                         \
     static void name(void);                                       \
-    __attribute__((constructor)) static void add_##name(void)     \
+    [[gnu::constructor]] static void add_##name(void)             \
     {                                                             \
         static const struct test test = { #name, name, (needs) }; \
         suite_add(&test);                                         \
@@ -64,7 +64,7 @@ void expect_a_silence(void);
 
 /* Ends the test as skipped, from its first process or from a rank. */
 enum { SKIPPED = 77 };
-_Noreturn void skip_because(const char *reason);
+[[noreturn]] void skip_because(const char *reason);
 
 #define assert_err(call, expected) check_err(call, expected, #call, __FILE__, __LINE__)
 #define assert_ok(call) check_err(call, SKUA_OK, #call, __FILE__, __LINE__)
@@ -74,11 +74,11 @@ void check_err(skua_err got, skua_err expected, const char *call, const char *fi
     void name(skua_token *token UNUSED, const uint64_t *args UNUSED, unsigned nargs UNUSED, \
               const void *payload UNUSED, size_t length UNUSED, void *context UNUSED)
 
-/* Zero-filled, and never NULL. */
+/* Zero-filled, and never nullptr. */
 void *allocate(size_t size);
 
 /* Long enough for a waiter to fall asleep, as a rule. No test may depend on that. */
-#define NAP (20 * MSEC)
+constexpr nsec_t NAP = 20 * MSEC;
 void nap(void);
 
 pthread_t thread_start(void *(*run)(void *), void *arg);

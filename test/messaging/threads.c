@@ -43,7 +43,7 @@ static void *send_letters(void *arg)
         if (i == 40 * worker->number)
             nap();
     }
-    return NULL;
+    return nullptr;
 }
 
 static void *receive_letters(void *arg)
@@ -52,22 +52,23 @@ static void *receive_letters(void *arg)
     struct rng rng = rng_make(worker->number);
     for (unsigned i = 0; i < ROUNDS; i++) {
         struct letter letter = next_letter(worker, &rng);
-        expect_letter(await(post_recv_of(worker->pair.b, NULL, letter)), worker->pair.to_a, letter);
+        expect_letter(await(post_recv_of(worker->pair.b, nullptr, letter)), worker->pair.to_a,
+                      letter);
     }
     /* A synchronous sender may still need this endpoint to acknowledge. */
     assert_ok(skua_ep_flush(worker->pair.b->ep, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_share_endpoints, ANY)
 {
-    run_workers(pair_open(), send_letters, receive_letters, NULL);
+    run_workers(pair_open(), send_letters, receive_letters, nullptr);
 }
 
 TEST(threads_that_sleep_at_once_share_endpoints, ANY)
 {
     setenv("SKUA_SPIN_USEC", "0", true);
-    run_workers(pair_open(), send_letters, receive_letters, NULL);
+    run_workers(pair_open(), send_letters, receive_letters, nullptr);
 }
 
 enum { REQUESTS = 4000 };
@@ -93,7 +94,7 @@ static void *make_entries(void *arg)
         assert_ok(skua_am_request(worker->pair.to_b, &(skua_am){ 1, .args = args, .nargs = 2 }));
     }
     assert_ok(skua_ep_flush(worker->pair.a->ep, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 static bool ledger_full(void *arg)
@@ -119,13 +120,13 @@ static void *add_under_lock(void *arg)
     }
     skua_ep_wake(ep);
     assert_ok(skua_wait(ep, ledger_full, ledger, SKUA_FOREVER));
-    return NULL;
+    return nullptr;
 }
 
 TEST(lock_excludes_handlers_and_other_threads, ANY)
 {
     struct pair pair = pair_open();
-    struct ledger ledger = { 0 };
+    struct ledger ledger = {};
     skua_am_register(pair.b->ep, 1, on_entry, &ledger);
     run_workers(pair, make_entries, add_under_lock, &ledger);
 }
@@ -141,7 +142,7 @@ TEST(sleepers_wake_when_another_thread_ends_their_wait, ANY)
     struct op *recvs[THREADS];
     pthread_t sleepers[THREADS];
     for (unsigned i = 0; i < THREADS; i++) {
-        recvs[i] = post_recv_of(pair.b, NULL, numbered(i, 8));
+        recvs[i] = post_recv_of(pair.b, nullptr, numbered(i, 8));
         sleepers[i] = thread_start(await_op, recvs[i]);
     }
     /* The first to sleep leaves first, and so must hand on whatever it watched for the others. */
@@ -167,7 +168,7 @@ TEST(sleeper_carries_on_what_another_thread_started, ANY)
     letter.pack_step = 10000;
     struct op *send = post_send(pair.to_b, letter);
     nap();
-    struct op *recv = post_recv_of(pair.b, NULL, letter);
+    struct op *recv = post_recv_of(pair.b, nullptr, letter);
     while (!send->done || !recv->done)
         nap();
     assert_ok(finish(send));
@@ -181,13 +182,13 @@ static void *work_while_cancelled(void *arg)
     struct pair pair = pair_open();
     pass_letter(&pair, numbered(1, LARGE));
     skua_req req;
-    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){ 0 }, &req));
+    assert_ok(skua_mq_irecv(pair.b->ep, &(skua_recv){}, &req));
     assert_err(skua_mq_wait(pair.b->ep, &req, NAP), SKUA_ERR_TIMEOUT);
     assert_ok(skua_disconnect(pair.to_b, SKUA_FOREVER));
     close_all_nodes();
     *finished = true;
     pthread_testcancel();
-    return NULL;
+    return nullptr;
 }
 
 TEST(no_call_is_a_cancellation_point, ANY)
@@ -203,8 +204,8 @@ static void *fail_differently(void *ep)
 {
     skua_epaddr *peer;
     assert_string_equal(skua_last_error(), "");
-    assert_err(skua_connect(ep, &(skua_addr){ { 0 } }, &peer), SKUA_ERR_ARGUMENT);
-    return NULL;
+    assert_err(skua_connect(ep, &(skua_addr){ {} }, &peer), SKUA_ERR_ARGUMENT);
+    return nullptr;
 }
 
 TEST(last_error_belongs_to_the_thread, ONCE)

@@ -149,7 +149,7 @@ static struct way *add_sender(unsigned index, unsigned frames, size_t size, bool
     way->frames = frames;
     way->size = size;
     if (!index)
-        spawn(receive_all, NULL, true);
+        spawn(receive_all, nullptr, true);
     spawn(send_all, way, enrolled);
     return way;
 }
@@ -226,7 +226,7 @@ static void sleep_for_room_without_membarrier(void)
 {
     add_sender(0, FEW_SLOTS + 1, sizeof(uint64_t), false);
     senders->sleeps = true;
-    weakening("fence", THREAD_FENCE, NULL, 0, memory_order_relaxed);
+    weakening("fence", THREAD_FENCE, nullptr, 0, memory_order_relaxed);
     WEAKENING("starved-store", STORE, lanes->starved, memory_order_release);
 }
 
@@ -282,8 +282,8 @@ static void gate(void)
     check(
         shm_expose(&ways->out.base, &gated.buffer, sizeof gated.buffer, PTL_WRITABLE, &gated.key));
     TRACK(gated);
-    spawn(write_twice, NULL, true);
-    spawn(take_back, NULL, true);
+    spawn(write_twice, nullptr, true);
+    spawn(take_back, nullptr, true);
     WEAKENING("leave", STORE, lanes->gates, memory_order_relaxed);
 }
 
@@ -298,5 +298,5 @@ const struct scenario lane_scenarios[] = {
     { "sleep-for-room-without-membarrier", sleep_for_room_without_membarrier },
     { "long-sleep-on-both-sides", sleep_on_both_sides },
     { "gate", gate },
-    { 0 },
+    {},
 };

@@ -69,8 +69,8 @@ static void make_lock(void)
 static void lock_taken_away(void)
 {
     make_lock();
-    spawn(use_twice, NULL, true);
-    spawn(use, NULL, true);
+    spawn(use_twice, nullptr, true);
+    spawn(use, nullptr, true);
     weaken_asymmetric_fences();
     WEAKENING("depth-store", STORE, lock->first.depth, memory_order_relaxed);
     WEAKENING("depth-load", LOAD, lock->first.depth, memory_order_relaxed);
@@ -79,22 +79,22 @@ static void lock_taken_away(void)
 static void lock_taken_back(void)
 {
     make_lock();
-    spawn(use_twice, NULL, true);
-    spawn(use_twice, NULL, true);
+    spawn(use_twice, nullptr, true);
+    spawn(use_twice, nullptr, true);
 }
 
 /* Its first turn earns it the bias. Others start only then. */
 static void own(void *then)
 {
-    use(NULL);
+    use(nullptr);
     event_set(&shared.started, true);
-    ((routine *)then)(NULL);
+    ((routine *)then)(nullptr);
 }
 
 static void follow(void *then)
 {
     event_await(&shared.started);
-    ((routine *)then)(NULL);
+    ((routine *)then)(nullptr);
 }
 
 static void lock_nested(void)
@@ -144,8 +144,8 @@ static void lock_without_membarrier(void)
 {
     has_membarrier = false;
     make_lock();
-    spawn(use_twice, NULL, false);
-    spawn(use_nested, NULL, false);
+    spawn(use_twice, nullptr, false);
+    spawn(use_nested, nullptr, false);
 }
 
 /* ---- Sleepers. With the lock proved above, a plain mutex stands for it. ---- */
@@ -212,7 +212,7 @@ static void sleep_of_threads(void)
     TRACK(shared);
     spawn(wait_until, &shared.ready[0], true);
     spawn(wait_until, &shared.ready[1], true);
-    spawn(wake_each, NULL, true);
+    spawn(wake_each, nullptr, true);
     WEAKENING("unlock", STORE, shared.mutex, memory_order_relaxed);
 }
 
@@ -226,5 +226,5 @@ const struct scenario lock_scenarios[] = {
     { "lock-among-three", lock_among_three },
     { "lock-without-membarrier", lock_without_membarrier },
     { "sleep-of-threads", sleep_of_threads },
-    { 0 },
+    {},
 };

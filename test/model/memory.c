@@ -269,9 +269,9 @@ static unsigned one_way(UNUSED const void *arg)
 static bool reach_fence(enum access kind, const void *code)
 {
     if (current_thread() == MOST_THREADS ||
-        order_in_force(kind, NULL, memory_order_seq_cst) != memory_order_seq_cst)
+        order_in_force(kind, nullptr, memory_order_seq_cst) != memory_order_seq_cst)
         return false;
-    take_turn(one_way, NULL);
+    take_turn(one_way, nullptr);
     remember(kind);
     note_step("fences", 0, code);
     return true;

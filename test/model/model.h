@@ -9,7 +9,6 @@
 
 #include "base/compiler.h"
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { MOST_THREADS = 3 };
@@ -42,12 +41,12 @@ void weakening(const char *name, enum access access, const void *memory, size_t 
 
 static inline void weaken_asymmetric_fences(void)
 {
-    weakening("heavy-fence", HEAVY_FENCE, NULL, 0, memory_order_relaxed);
-    weakening("light-fence", LIGHT_FENCE, NULL, 0, memory_order_relaxed);
+    weakening("heavy-fence", HEAVY_FENCE, nullptr, 0, memory_order_relaxed);
+    weakening("light-fence", LIGHT_FENCE, nullptr, 0, memory_order_relaxed);
 }
 
 #define check(condition) ((condition) ? (void)0 : model_fail("not true: " #condition))
-_Noreturn void model_fail(const char *why);
+[[noreturn]] void model_fail(const char *why);
 
 /* In a loop that polls: waits until something that it read since the last call has changed. */
 void await_news(void);

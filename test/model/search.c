@@ -17,7 +17,7 @@ struct thread {
     routine *run;
     void *arg;
     bool enrolled;
-    unsigned (*count)(const void *arg); /* NULL once it has ended. */
+    unsigned (*count)(const void *arg); /* nullptr once it has ended. */
     const void *count_arg;
     unsigned ways;
 };
@@ -163,7 +163,7 @@ void model_fail(const char *why)
 static void run_thread(void)
 {
     threads[current].run(threads[current].arg);
-    threads[current].count = NULL;
+    threads[current].count = nullptr;
 }
 
 /* ---- Between steps ---- */

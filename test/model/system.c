@@ -15,7 +15,7 @@ static struct {
     _Atomic uint32_t futex_wakes;
     nsec_t now[MOST_THREADS + 1];
     bool failed_to_lock[MOST_THREADS];
-    _Alignas(CACHE_LINE) char lines[MOST_THREADS + 1][CACHE_LINE];
+    alignas(CACHE_LINE) char lines[MOST_THREADS + 1][CACHE_LINE];
 } kernel;
 
 void system_start(void)
@@ -96,7 +96,7 @@ void *model_thread_pointer(void)
 
 static bool try_to_lock(pthread_mutex_t *mutex)
 {
-    return atomic_compare_exchange_strong_explicit((_Atomic uint32_t *)mutex, &(uint32_t){ 0 }, 1,
+    return atomic_compare_exchange_strong_explicit((_Atomic uint32_t *)mutex, &(uint32_t){}, 1,
                                                    memory_order_acquire, memory_order_relaxed);
 }
 

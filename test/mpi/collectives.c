@@ -105,12 +105,12 @@ TEST(collectives, nonblocking_ones_move_during_a_blocking_receive)
     MPI_Status status;
     MPI_Ibarrier(comm, &barrier);
     if (rank == 0 && ranks > 1) {
-        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 5, comm, &status);
+        MPI_Recv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, 5, comm, &status);
         assert_status(&status, ranks - 1, 5, 0);
     }
     MPI_Wait(&barrier, MPI_STATUS_IGNORE);
     if (rank == ranks - 1 && ranks > 1)
-        MPI_Send(NULL, 0, MPI_BYTE, 0, 5, comm);
+        MPI_Send(nullptr, 0, MPI_BYTE, 0, 5, comm);
 }
 
 TEST(collectives, communicators_renumber_ranks_and_are_reused)

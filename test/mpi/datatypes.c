@@ -44,10 +44,10 @@ struct typed {
 /* The first filled elements hold the stamp's bytes, and all else is zero. */
 static struct typed typed_make(enum shape shape, int count, int filled, int stamp)
 {
-    struct typed typed = { make_type(shape), count, (size_t)(count + 1) * MAX_EXTENT, NULL };
+    struct typed typed = { make_type(shape), count, (size_t)(count + 1) * MAX_EXTENT, nullptr };
     typed.bytes = blank(typed.span);
     void *packed = stamped((size_t)filled * ELEMENT, stamp);
-    MPI_Unpack(packed, filled * ELEMENT, &(int){ 0 }, typed.bytes, filled, typed.type, comm);
+    MPI_Unpack(packed, filled * ELEMENT, &(int){}, typed.bytes, filled, typed.type, comm);
     free(packed);
     return typed;
 }

@@ -8,7 +8,7 @@ static const size_t total = (size_t)BLOCK * BLOCKS;
 
 static char *map_zeros(size_t size)
 {
-    char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    char *bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     assert_ptr_not_equal(bytes, MAP_FAILED);
     return bytes;

@@ -32,7 +32,8 @@ void suite_add(const char *group, const char *name, CMUnitTestFunction run)
 {
     assert_true(test_count < MAX_TESTS);
     groups[test_count] = group;
-    tests[test_count++] = (struct CMUnitTest){ name, run, copy_world, check_nothing_is_left, NULL };
+    tests[test_count++] =
+        (struct CMUnitTest){ name, run, copy_world, check_nothing_is_left, nullptr };
 }
 
 void *blank(size_t size)
@@ -104,7 +105,7 @@ static bool run_group(const char *group)
     for (size_t i = 0; i < test_count; i++)
         if (strcmp(groups[i], group) == 0 || strcmp(tests[i].name, group) == 0)
             chosen[count++] = tests[i];
-    return count && _cmocka_run_group_tests(group, chosen, count, NULL, NULL) == 0;
+    return count && _cmocka_run_group_tests(group, chosen, count, nullptr, nullptr) == 0;
 }
 
 int main(int argc, char **argv)

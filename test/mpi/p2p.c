@@ -166,14 +166,14 @@ TEST(p2p, wildcards_see_neither_other_communicators_nor_collectives)
     MPI_Request wild;
     MPI_Status status;
     MPI_Comm other;
-    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &wild);
+    MPI_Irecv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &wild);
     MPI_Comm_dup(comm, &other);
     exchange_all_sizes(other, next, previous);
     MPI_Comm_free(&other);
     MPI_Test(&wild, &found, MPI_STATUS_IGNORE);
     assert_false(found);
     MPI_Barrier(comm);
-    MPI_Send(NULL, 0, MPI_BYTE, next, *highest_tag, comm);
+    MPI_Send(nullptr, 0, MPI_BYTE, next, *highest_tag, comm);
     MPI_Wait(&wild, &status);
     assert_status(&status, previous, *highest_tag, 0);
 }
@@ -183,8 +183,8 @@ TEST(p2p, self_and_null_ranks_work)
     MPI_Status status;
     exchange_all_sizes(MPI_COMM_SELF, 0, 0);
     exchange_all_sizes(comm, rank, rank);
-    MPI_Send(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm);
-    MPI_Recv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, &status);
+    MPI_Send(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm);
+    MPI_Recv(nullptr, 0, MPI_BYTE, MPI_PROC_NULL, 0, comm, &status);
     assert_status(&status, MPI_PROC_NULL, MPI_ANY_TAG, 0);
 }
 
@@ -389,7 +389,7 @@ TEST(p2p, earlier_error_does_not_show_in_a_pending_request)
     MPI_Request requests[COUNT];
     int values[COUNT], index;
     for (int i = 0; i < COUNT; i++) {
-        MPI_Irecv(NULL, 0, MPI_INT, previous, i, comm, &requests[i]);
+        MPI_Irecv(nullptr, 0, MPI_INT, previous, i, comm, &requests[i]);
         MPI_Send(&rank, 1, MPI_INT, next, i, comm);
     }
     for (int i = 0; i < COUNT; i++)

@@ -23,12 +23,12 @@ extern const char *program;
 
 void suite_add(const char *group, const char *name, CMUnitTestFunction run);
 
-#define TEST(group, name)                                     \
-    static void name(void **state);                           \
-    __attribute__((constructor)) static void add_##name(void) \
-    {                                                         \
-        suite_add(#group, #name, name);                       \
-    }                                                         \
+#define TEST(group, name)                             \
+    static void name(void **state);                   \
+    [[gnu::constructor]] static void add_##name(void) \
+    {                                                 \
+        suite_add(#group, #name, name);               \
+    }                                                 \
     static void name(void **state UNUSED)
 
 /* A zeroed buffer, or one that holds a pattern. */

@@ -12,10 +12,10 @@ static void run_threads(void *(*run)(void *))
     int numbers[THREADS];
     for (int i = 0; i < THREADS; i++) {
         numbers[i] = i;
-        assert_int_equal(pthread_create(&threads[i], NULL, run, &numbers[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, run, &numbers[i]), 0);
     }
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_join(threads[i], NULL), 0);
+        assert_int_equal(pthread_join(threads[i], nullptr), 0);
 }
 
 /* Even threads send with blocking calls, and each odd one receives from the one below it. */
@@ -35,7 +35,7 @@ static void *send_or_receive(void *arg)
         }
         consume(bytes, size, i + tag);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads, blocking_calls_overlap)
@@ -63,7 +63,7 @@ static void *claim_any(void *arg)
         MPI_Wait(&send, MPI_STATUS_IGNORE);
         free(out);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads, matched_probes_share_out_messages)
@@ -88,7 +88,7 @@ static void *use_own_communicator(void *arg)
         assert_int_equal(sum, ranks * mine);
         MPI_Comm_free(&copy);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads, collectives_overlap_on_separate_communicators)

@@ -67,15 +67,15 @@ static const struct element {
 /* But for padding. */
 static void assert_same_elements(const void *a, const void *b, MPI_Datatype type)
 {
-    char packed[2][BYTES] = { { 0 } };
-    MPI_Pack(a, COUNT, type, packed[0], BYTES, &(int){ 0 }, comm);
-    MPI_Pack(b, COUNT, type, packed[1], BYTES, &(int){ 0 }, comm);
+    char packed[2][BYTES] = { {} };
+    MPI_Pack(a, COUNT, type, packed[0], BYTES, &(int){}, comm);
+    MPI_Pack(b, COUNT, type, packed[1], BYTES, &(int){}, comm);
     assert_memory_equal(packed[0], packed[1], BYTES);
 }
 
 static void check_op(struct arena *arena, const struct element *element, MPI_Op op, size_t offset)
 {
-    _Alignas(WIDEST) char before[BYTES], operands[BYTES], expected[BYTES], old[BYTES], now[BYTES];
+    alignas(WIDEST) char before[BYTES], operands[BYTES], expected[BYTES], old[BYTES], now[BYTES];
     MPI_Datatype type = element->type;
     MPI_Aint there = at(arena, next, offset), lower, extent;
     MPI_Request requests[2];
@@ -90,7 +90,7 @@ static void check_op(struct arena *arena, const struct element *element, MPI_Op 
     MPI_Accumulate(before, COUNT, type, next, there, COUNT, type, MPI_REPLACE, arena->win);
     MPI_Rget_accumulate(operands, COUNT, type, old, COUNT, type, next, there, COUNT, type, op,
                         arena->win, &requests[0]);
-    MPI_Rget_accumulate(NULL, 0, MPI_DATATYPE_NULL, now, COUNT, type, next, there, COUNT, type,
+    MPI_Rget_accumulate(nullptr, 0, MPI_DATATYPE_NULL, now, COUNT, type, next, there, COUNT, type,
                         MPI_NO_OP, arena->win, &requests[1]);
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
     MPI_Win_flush(next, arena->win);

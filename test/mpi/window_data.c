@@ -156,7 +156,7 @@ WINDOW_TEST(windows, any_shape_meets_any_other, ROOM * sizeof(int))
 TEST(windows, each_rank_has_its_own_size_and_unit)
 {
     MPI_Win win;
-    short *mine = NULL, value = (short)(rank + 1);
+    short *mine = nullptr, value = (short)(rank + 1);
     /* Rank 1 has no memory. */
     int unit = 2 * (rank + 1);
     MPI_Win_allocate(rank == 1 ? 0 : 4 * unit, unit, MPI_INFO_NULL, comm, &mine, &win);
@@ -175,7 +175,7 @@ static void share(MPI_Comm host, MPI_Info info)
     MPI_Aint size;
     /* Open MPI's own component counts the padding in. */
     size_t slack = info == MPI_INFO_NULL ? 0 : 64 * KIB;
-    int me, neighbours, unit, *mine, *theirs, *end = NULL;
+    int me, neighbours, unit, *mine, *theirs, *end = nullptr;
     MPI_Comm_rank(host, &me);
     MPI_Comm_size(host, &neighbours);
     MPI_Win_allocate_shared(me * (MPI_Aint)sizeof(int), sizeof(int), info, host, &mine, &win);
@@ -213,7 +213,7 @@ TEST(windows, attached_memory_comes_and_goes_inside_an_epoch)
     MPI_Win win;
     MPI_Aint there;
     MPI_Datatype every_other;
-    int cells[2 * CELLS] = { 0 }, values[CELLS];
+    int cells[2 * CELLS] = {}, values[CELLS];
     MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &win);
     MPI_Type_vector(CELLS, 1, 2, MPI_INT, &every_other);
     MPI_Type_commit(&every_other);

@@ -56,7 +56,7 @@ WINDOW_TEST(epochs, data_arrives_between_post_and_wait, BLOCK)
 
 WINDOW_TEST(epochs, an_exposure_lasts_until_the_last_origin_completes, WORD)
 {
-    MPI_Group all, first = group_of(1, &(int){ 0 });
+    MPI_Group all, first = group_of(1, &(int){});
     int done = 0;
     MPI_Comm_group(comm, &all);
     if (rank == 0)
@@ -203,9 +203,9 @@ static void run_workers(void *(*work)(void *), const struct arena *arena)
         MPI_Comm_dup(comm, &workers[i].comm);
     }
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
+        assert_int_equal(pthread_create(&workers[i].thread, nullptr, work, &workers[i]), 0);
     for (int i = 0; i < THREADS; i++)
-        pthread_join(workers[i].thread, NULL);
+        pthread_join(workers[i].thread, nullptr);
     for (int i = 0; i < THREADS; i++)
         MPI_Comm_free(&workers[i].comm);
 }
@@ -229,7 +229,7 @@ static void *use_one_epoch(void *context)
         MPI_Wait(&request, MPI_STATUS_IGNORE);
         consume(in, SLICE, round);
     }
-    return NULL;
+    return nullptr;
 }
 
 WINDOW_TEST(window_threads, threads_share_an_epoch, 4 * WORD + THREADS * SLICE)
@@ -249,7 +249,7 @@ static void *lock_own_target(void *context)
     const struct worker *worker = context;
     for (int round = 0; round < ROUNDS / 4 && worker->number < ranks; round++)
         write_both(worker->arena, worker->number);
-    return NULL;
+    return nullptr;
 }
 
 WINDOW_TEST(window_threads, threads_lock_different_targets, 2 * WORD)
@@ -272,10 +272,10 @@ static void *use_own_windows(void *context)
         assert_int_equal(*mine, value);
         MPI_Win_free(&win);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(window_threads, threads_make_windows_at_the_same_time)
 {
-    run_workers(use_own_windows, NULL);
+    run_workers(use_own_windows, nullptr);
 }

@@ -14,7 +14,7 @@ static int outcome(int error, const struct arena *arena)
 
 static void refuse_all_at(const struct arena *arena, MPI_Aint there, int count, MPI_Datatype type)
 {
-    int64_t ones[2] = { 1, 1 }, got[2] = { 0 };
+    int64_t ones[2] = { 1, 1 }, got[2] = {};
     MPI_Win win = arena->win;
     assert_class(outcome(MPI_Put(ones, 2, MPI_LONG, next, there, count, type, win), arena),
                  MPI_ERR_RMA_RANGE);
@@ -40,7 +40,7 @@ WINDOW_TEST(window_errors, an_access_out_of_range_touches_nothing, SIZE)
     refuse_all_at(arena, PTRDIFF_MAX - 1, 2, MPI_LONG);
     refuse_all_at(arena, at(arena, next, 0), 1, before);
     arena_settle(arena);
-    assert_memory_equal(arena->mine, (char[SIZE]){ 0 }, SIZE);
+    assert_memory_equal(arena->mine, (char[SIZE]){}, SIZE);
     MPI_Barrier(comm);
     put_word(3, arena, next, SIZE - WORD);
     assert_int_equal(get_word(arena, next, SIZE - WORD), 3);
@@ -140,10 +140,10 @@ static void die_holding_a_lock(int flavor)
     if (rank == victim) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, arena.win);
         for (int other = 0; other < victim; other++)
-            MPI_Ssend(NULL, 0, MPI_BYTE, other, 0, comm);
+            MPI_Ssend(nullptr, 0, MPI_BYTE, other, 0, comm);
         _exit(EXIT_SUCCESS);
     }
-    MPI_Recv(NULL, 0, MPI_BYTE, victim, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Recv(nullptr, 0, MPI_BYTE, victim, 0, comm, MPI_STATUS_IGNORE);
     outlive(&arena, victim);
     fprintf(stderr, "rank %d has outlived rank %d\n", rank, victim);
     /* Whoever leaves first looks dead to the rest. */

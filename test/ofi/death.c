@@ -6,11 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static _Noreturn void answer_until_killed(int channel)
+[[noreturn]] static void answer_until_killed(int channel)
 {
-    struct node *node = node_open((struct wishes){ 0 });
+    struct node *node = node_open((struct wishes){});
     assert_int_equal(write(channel, node->name, ADDRESS_SIZE), ADDRESS_SIZE);
-    fi_cq_sread(node->cq, blank(64), 1, NULL, 60000);
+    fi_cq_sread(node->cq, blank(64), 1, nullptr, 60000);
     _exit(1);
 }
 
@@ -34,24 +34,24 @@ TEST(killed_peer_fails_its_own_operations_and_no_others)
     pid_t child = start_victim(name);
     open_pair((struct wishes){ .tx_flags = FI_DELIVERY_COMPLETE });
     fi_addr_t victim = introduce(b, name);
-    assert_ok(fi_send(b->ep, NULL, 0, NULL, victim, b));
+    assert_ok(fi_send(b->ep, nullptr, 0, nullptr, victim, b));
     expect_entry(b, b, FI_MSG | FI_SEND);
     assert_ok(kill(child, SIGSTOP));
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    assert_int_equal(waitpid(child, nullptr, WUNTRACED), child);
 
     char *bytes = blank(LARGE), *bystander = blank(8), ended[5] = "";
-    assert_ok(fi_recv(b->ep, bystander, 8, NULL, PEER, bystander));
-    assert_ok(fi_recv(b->ep, blank(8), 8, NULL, victim, ended));
-    assert_ok(fi_send(b->ep, bytes, 8, NULL, victim, ended + 1));
-    assert_ok(fi_send(b->ep, bytes, LARGE, NULL, victim, ended + 2));
-    assert_ok(fi_write(b->ep, bytes, 8, NULL, victim, 0, 1, ended + 3));
-    assert_ok(fi_read(b->ep, blank(8), 8, NULL, victim, 0, 1, ended + 4));
+    assert_ok(fi_recv(b->ep, bystander, 8, nullptr, PEER, bystander));
+    assert_ok(fi_recv(b->ep, blank(8), 8, nullptr, victim, ended));
+    assert_ok(fi_send(b->ep, bytes, 8, nullptr, victim, ended + 1));
+    assert_ok(fi_send(b->ep, bytes, LARGE, nullptr, victim, ended + 2));
+    assert_ok(fi_write(b->ep, bytes, 8, nullptr, victim, 0, 1, ended + 3));
+    assert_ok(fi_read(b->ep, blank(8), 8, nullptr, victim, 0, 1, ended + 4));
     capture_stderr();
     assert_ok(kill(child, SIGKILL));
-    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(waitpid(child, nullptr, 0), child);
     for (size_t i = 0; i < sizeof ended; i++) {
-        struct fi_cq_err_entry entry = { 0 };
-        assert_fails(fi_cq_sread(b->cq, blank(64), 1, NULL, -1), FI_EAVAIL);
+        struct fi_cq_err_entry entry = {};
+        assert_fails(fi_cq_sread(b->cq, blank(64), 1, nullptr, -1), FI_EAVAIL);
         assert_int_equal(fi_cq_readerr(b->cq, &entry, 0), 1);
         assert_int_equal(entry.err, FI_ECONNRESET);
         ++*(char *)entry.op_context;
@@ -59,7 +59,7 @@ TEST(killed_peer_fails_its_own_operations_and_no_others)
     assert_contains(captured_stderr(), "lost peer");
     assert_memory_equal(ended, "\1\1\1\1\1", sizeof ended);
     assert_int_equal(fi_cntr_readerr(b->cntr), 4);
-    assert_fails(fi_inject(b->ep, NULL, 0, victim), FI_ECONNRESET);
+    assert_fails(fi_inject(b->ep, nullptr, 0, victim), FI_ECONNRESET);
 
     START(fi_inject(a->ep, stamped(8, 1), 8, PEER));
     expect_entry(b, bystander, FI_MSG | FI_RECV);

@@ -1,14 +1,14 @@
 /* Messages, with and without tags. */
 #include "test/ofi/suite.h"
 
-#define SENT (FI_TAGGED | FI_SEND)
-#define RECEIVED (FI_TAGGED | FI_RECV)
-#define ANY_TAG UINT64_MAX
+constexpr uint64_t SENT = FI_TAGGED | FI_SEND;
+constexpr uint64_t RECEIVED = FI_TAGGED | FI_RECV;
+constexpr uint64_t ANY_TAG = UINT64_MAX;
 
 static char *post(struct node *node, size_t size, fi_addr_t from, uint64_t tag, uint64_t ignore)
 {
     char *in = blank(size);
-    assert_ok(fi_trecv(node->ep, in, size, NULL, from, tag, ignore, in));
+    assert_ok(fi_trecv(node->ep, in, size, nullptr, from, tag, ignore, in));
     return in;
 }
 
@@ -16,7 +16,7 @@ static char *post(struct node *node, size_t size, fi_addr_t from, uint64_t tag, 
 static char *send_tagged(size_t size, uint64_t tag)
 {
     char *out = stamped(size, tag);
-    assert_ok(fi_tsend(a->ep, out, size, NULL, PEER, tag, out));
+    assert_ok(fi_tsend(a->ep, out, size, nullptr, PEER, tag, out));
     return out;
 }
 
@@ -31,12 +31,12 @@ static void expect_tagged(struct node *node, char *in, size_t size, uint64_t tag
 TEST(every_size_arrives_with_all_bits_of_its_tag_and_data)
 {
     static const uint64_t data[] = { 0, 7, UINT64_MAX, UINT64_C(1) << 30, 7 };
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
         size_t size = sizes[i / 2];
         uint64_t tag = ~i, datum = data[i % COUNT_OF(data)];
-        char *in = i % 2 ? post(b, size, PEER, tag, 0) : NULL, *out = stamped(size, tag);
-        assert_ok(fi_tsenddata(a->ep, out, size, NULL, datum, PEER, tag, out));
+        char *in = i % 2 ? post(b, size, PEER, tag, 0) : nullptr, *out = stamped(size, tag);
+        assert_ok(fi_tsenddata(a->ep, out, size, nullptr, datum, PEER, tag, out));
         for (int polls = 0; !in && polls < 100; polls++)
             poll_all();
         in = in ? in : post(b, size, FI_ADDR_UNSPEC, 0, ANY_TAG);
@@ -52,19 +52,19 @@ TEST(every_size_arrives_with_all_bits_of_its_tag_and_data)
 
 TEST(tagged_and_plain_messages_never_meet)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     char *tagged = post(b, 8, FI_ADDR_UNSPEC, 0, ANY_TAG), *plain = blank(8);
     START(fi_inject(a->ep, stamped(8, 1), 8, PEER));
     START(fi_tinject(a->ep, stamped(8, 0), 8, PEER, 0));
     expect_tagged(b, tagged, 8, 0);
-    assert_ok(fi_recv(b->ep, plain, 8, NULL, FI_ADDR_UNSPEC, plain));
+    assert_ok(fi_recv(b->ep, plain, 8, nullptr, FI_ADDR_UNSPEC, plain));
     expect_entry(b, plain, FI_MSG | FI_RECV);
     assert_stamped(plain, 8, 1);
 }
 
 TEST(ignored_bits_alone_are_ignored)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     char *in = post(b, 8, PEER, 0x12f, 0x0f);
     send_tagged(8, 0x13f);
     send_tagged(8, 0x120);
@@ -73,8 +73,8 @@ TEST(ignored_bits_alone_are_ignored)
 
 TEST(receives_are_directed_and_sources_reported)
 {
-    open_pair((struct wishes){ 0 });
-    struct node *c = node_open((struct wishes){ 0 });
+    open_pair((struct wishes){});
+    struct node *c = node_open((struct wishes){});
     fi_addr_t from_c = introduce(b, c->name), source;
     introduce(c, b->name);
     struct fi_cq_tagged_entry entry;
@@ -103,15 +103,15 @@ TEST(source_is_ignored_without_directed_receive)
 
 TEST(pieces_are_gathered_and_scattered)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         size_t size = sizes[i], third = size / 3, half = size / 2;
         char *out = stamped(size, i), *in = blank(size);
-        struct iovec from[5] = { { out, third }, { NULL, 0 }, { out + third, size - third } };
+        struct iovec from[5] = { { out, third }, { nullptr, 0 }, { out + third, size - third } };
         struct iovec to[] = { { in, half }, { in + half, size - half } };
-        assert_ok(fi_trecvv(b->ep, to, NULL, 2, PEER, i, 0, in));
-        assert_fails(fi_tsendv(a->ep, from, NULL, 5, PEER, i, out), FI_EINVAL);
-        assert_ok(fi_tsendv(a->ep, from, NULL, 4, PEER, i, out));
+        assert_ok(fi_trecvv(b->ep, to, nullptr, 2, PEER, i, 0, in));
+        assert_fails(fi_tsendv(a->ep, from, nullptr, 5, PEER, i, out), FI_EINVAL);
+        assert_ok(fi_tsendv(a->ep, from, nullptr, 4, PEER, i, out));
         expect_tagged(b, in, size, i);
         expect_entry(a, out, SENT);
     }
@@ -120,12 +120,12 @@ TEST(pieces_are_gathered_and_scattered)
 TEST(injected_bytes_are_copied_however_far_behind_the_peer_is)
 {
     enum { COUNT = 3000, SIZE = 1024 };
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     char *out = blank(SIZE + 1);
     assert_fails(fi_tinject(a->ep, out, SIZE + 1, PEER, 0), FI_EMSGSIZE);
     for (uint64_t i = 0; i < COUNT; i++) {
         pattern_fill(out, SIZE, i);
-        struct fi_msg_tagged msg = { &(struct iovec){ out, SIZE }, NULL, 1, PEER, .tag = i };
+        struct fi_msg_tagged msg = { &(struct iovec){ out, SIZE }, nullptr, 1, PEER, .tag = i };
         START(i % 3 ? fi_tinject(a->ep, out, SIZE, PEER, i) : fi_tsendmsg(a->ep, &msg, FI_INJECT));
     }
     for (uint64_t i = 0; i < COUNT; i++)
@@ -135,7 +135,7 @@ TEST(injected_bytes_are_copied_however_far_behind_the_peer_is)
 
 TEST(truncation_is_an_error_entry_in_its_turn)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     for (size_t i = 1; i < COUNT_OF(sizes); i++) {
         size_t room = sizes[i] / 2;
         char *in = post(b, room, PEER, i, 0), *out = send_tagged(sizes[i], i);
@@ -145,15 +145,15 @@ TEST(truncation_is_an_error_entry_in_its_turn)
         assert_int_equal(entry.olen, sizes[i] - room);
         assert_int_equal(entry.tag, i);
         assert_stamped(in, room, i);
-        assert_contains(fi_cq_strerror(b->cq, entry.prov_errno, NULL, NULL, 0), "truncated");
+        assert_contains(fi_cq_strerror(b->cq, entry.prov_errno, nullptr, nullptr, 0), "truncated");
         expect_entry(a, out, SENT);
     }
-    assert_fails(fi_cq_readerr(b->cq, &(struct fi_cq_err_entry){ 0 }, 0), FI_EAGAIN);
+    assert_fails(fi_cq_readerr(b->cq, &(struct fi_cq_err_entry){}, 0), FI_EAGAIN);
 }
 
 TEST(cancel_ends_only_the_receive_that_it_names)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     char *first = post(b, 8, PEER, 1, 0), *second = post(b, 8, PEER, 1, 0);
     assert_ok(fi_cancel(&b->ep->fid, first));
     expect_error(b, first, FI_ECANCELED);
@@ -166,19 +166,20 @@ TEST(cancel_ends_only_the_receive_that_it_names)
 
 static void receive_with(uint64_t flags, uint64_t tag, void *context, struct iovec iov)
 {
-    struct fi_msg_tagged msg = { &iov, NULL, 1, PEER, tag, .context = context };
+    struct fi_msg_tagged msg = { &iov, nullptr, 1, PEER, tag, .context = context };
     assert_ok(fi_trecvmsg(b->ep, &msg, flags));
 }
 
 TEST(peek_claim_and_discard)
 {
-    const struct iovec none = { 0 };
+    const struct iovec none = {};
     struct fi_context claim;
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         size_t size = sizes[i];
         for (uint64_t tag = 1; tag <= 3; tag++)
-            assert_ok(fi_tsenddata(a->ep, stamped(size, tag), size, NULL, ~i, PEER, tag, NULL));
+            assert_ok(
+                fi_tsenddata(a->ep, stamped(size, tag), size, nullptr, ~i, PEER, tag, nullptr));
         settle();
         const uint64_t found = RECEIVED | FI_REMOTE_CQ_DATA;
         const uint64_t flags[] = { 0, FI_DISCARD, FI_CLAIM, FI_CLAIM };
@@ -201,7 +202,7 @@ TEST(peek_claim_and_discard)
         for (uint64_t tag = 1; tag <= 3; tag++) {
             receive_with(FI_PEEK, tag, &claim, none);
             expect_error(b, &claim, FI_ENOMSG);
-            expect_entry(a, NULL, SENT);
+            expect_entry(a, nullptr, SENT);
         }
     }
 }
@@ -211,7 +212,7 @@ TEST(peek_claim_and_discard)
 static char *post_multi(size_t size)
 {
     char *in = blank(size);
-    struct fi_msg msg = { &(struct iovec){ in, size }, NULL, 1, FI_ADDR_UNSPEC, in, 0 };
+    struct fi_msg msg = { &(struct iovec){ in, size }, nullptr, 1, FI_ADDR_UNSPEC, in, 0 };
     assert_ok(fi_recvmsg(b->ep, &msg, FI_MULTI_RECV));
     return in;
 }
@@ -219,13 +220,13 @@ static char *post_multi(size_t size)
 TEST(multi_receive_packs_messages_and_keeps_its_turn)
 {
     enum { SIZE = 100, STRIDE = 104 };
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     assert_ok(fi_setopt(&b->ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &(size_t){ 200 },
                         sizeof(size_t)));
     char *before = blank(SIZE), *behind = blank(SIZE);
-    assert_ok(fi_recv(b->ep, before, SIZE, NULL, FI_ADDR_UNSPEC, before));
+    assert_ok(fi_recv(b->ep, before, SIZE, nullptr, FI_ADDR_UNSPEC, before));
     char *multi = post_multi(2 * STRIDE + 199);
-    assert_ok(fi_recv(b->ep, behind, SIZE, NULL, FI_ADDR_UNSPEC, behind));
+    assert_ok(fi_recv(b->ep, behind, SIZE, nullptr, FI_ADDR_UNSPEC, behind));
     char *last = post_multi(1000);
     char *const contexts[] = { before, multi, multi, behind, last };
     for (size_t i = 0; i < COUNT_OF(contexts); i++) {
@@ -252,7 +253,9 @@ TEST(selective_completion_reports_what_is_asked_and_errors)
     open_pair((struct wishes){ .bind_flags = FI_SELECTIVE_COMPLETION });
     char *silent = post(b, 8, PEER, 1, 0), *short_one = post(b, 4, PEER, 2, 0);
     send_tagged(8, 1);
-    struct fi_msg_tagged msg = { &(struct iovec){ blank(8), 8 }, NULL, 1, PEER, 2, .context = a };
+    struct fi_msg_tagged msg = {
+        &(struct iovec){ blank(8), 8 }, nullptr, 1, PEER, 2, .context = a
+    };
     assert_ok(fi_tsendmsg(a->ep, &msg, FI_COMPLETION));
     expect_entry(a, a, SENT);
     expect_error(b, short_one, FI_ETRUNC);
@@ -306,18 +309,18 @@ TEST(each_format_has_entries_of_its_own_size)
 
 TEST(receive_outlives_a_source_that_closes_and_what_it_sent_arrives)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     settle();
     char *waiting = post(b, 8, PEER, 1, 0);
     START(fi_tinject(a->ep, stamped(8, 2), 8, PEER, 2));
     node_close(a);
     ssize_t ret;
-    while ((ret = fi_tinject(b->ep, NULL, 0, PEER, 0)) == 0 || ret == -FI_EAGAIN)
+    while ((ret = fi_tinject(b->ep, nullptr, 0, PEER, 0)) == 0 || ret == -FI_EAGAIN)
         poll_all();
     assert_fails(ret, FI_ENOTCONN);
     expect_tagged(b, post(b, 8, PEER, 2, 0), 8, 2);
     post(b, 8, PEER, 1, 0);
-    receive_with(FI_PEEK, 1, b, (struct iovec){ 0 });
+    receive_with(FI_PEEK, 1, b, (struct iovec){});
     expect_error(b, b, FI_ENOMSG);
     assert_ok(fi_cancel(&b->ep->fid, waiting));
     expect_error(b, waiting, FI_ECANCELED);
@@ -326,10 +329,10 @@ TEST(receive_outlives_a_source_that_closes_and_what_it_sent_arrives)
 
 TEST(closing_discards_what_is_unfinished)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     post(b, 8, PEER, 1, 0);
     post_multi(100);
     assert_ok(fi_close(&b->ep->fid));
-    b->ep = NULL;
+    b->ep = nullptr;
     expect_silence(b);
 }

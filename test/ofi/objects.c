@@ -5,7 +5,7 @@
 
 static int ask(struct fi_info *hints, struct fi_info **info)
 {
-    int ret = fi_getinfo(VERSION, NULL, NULL, 0, hints, info);
+    int ret = fi_getinfo(VERSION, nullptr, nullptr, 0, hints, info);
     fi_freeinfo(hints);
     return ret;
 }
@@ -24,12 +24,12 @@ static size_t count_descriptors(void)
 TEST(getinfo_offers_one_reliable_endpoint_and_opens_nothing)
 {
     struct fi_info *info;
-    assert_ok(ask(NULL, &info));
+    assert_ok(ask(nullptr, &info));
     fi_freeinfo(info);
     /* No endpoint could open with this. */
     size_t descriptors = count_descriptors();
     setenv("SKUA_BULK", "nonsense", true);
-    assert_ok(ask(NULL, &info));
+    assert_ok(ask(nullptr, &info));
     unsetenv("SKUA_BULK");
     assert_int_equal(count_descriptors(), descriptors);
     assert_null(info->next);
@@ -79,14 +79,14 @@ TEST(getinfo_refuses_what_would_not_work)
     REFUSED(domain_attr->cq_data_size, 9);
     REFUSED(domain_attr->mr_mode, 1); /* FI_MR_BASIC */
     REFUSED(domain_attr->name, strdup("eth0"));
-    assert_fails(fi_getinfo(VERSION, "127.0.0.1", "80", 0, NULL, &info), FI_ENODATA);
-    assert_fails(fi_getinfo(VERSION, "127.0.0.1", NULL, FI_SOURCE, NULL, &info), FI_ENODATA);
+    assert_fails(fi_getinfo(VERSION, "127.0.0.1", "80", 0, nullptr, &info), FI_ENODATA);
+    assert_fails(fi_getinfo(VERSION, "127.0.0.1", nullptr, FI_SOURCE, nullptr, &info), FI_ENODATA);
 }
 
 TEST(provider_stays_unselected_unless_asked_for)
 {
     struct fi_info *hints = fi_allocinfo(), *info;
-    assert_ok(ask(NULL, &info));
+    assert_ok(ask(nullptr, &info));
     fi_freeinfo(info);
     unsetenv("FI_PROVIDER_PATH");
     unsetenv("FI_PROVIDER");
@@ -98,11 +98,11 @@ TEST(provider_stays_unselected_unless_asked_for)
 
 TEST(bad_setting_is_explained)
 {
-    a = node_open((struct wishes){ 0 });
+    a = node_open((struct wishes){});
     struct fid_ep *ep;
     setenv("SKUA_BULK", "nonsense", true);
     capture_stderr();
-    int ret = fi_endpoint(a->domain, a->info, &ep, NULL);
+    int ret = fi_endpoint(a->domain, a->info, &ep, nullptr);
     const char *said = captured_stderr();
     unsetenv("SKUA_BULK");
     assert_fails(ret, FI_EINVAL);
@@ -111,7 +111,7 @@ TEST(bad_setting_is_explained)
 
 TEST(objects_in_use_do_not_close)
 {
-    a = node_open((struct wishes){ 0 });
+    a = node_open((struct wishes){});
     struct fid *in_use[] = { &a->cq->fid, &a->cntr->fid, &a->av->fid, &a->domain->fid };
     for (size_t i = 0; i < COUNT_OF(in_use); i++)
         assert_fails(fi_close(in_use[i]), FI_EBUSY);
@@ -119,15 +119,15 @@ TEST(objects_in_use_do_not_close)
 
 TEST(endpoint_works_only_once_bound_and_enabled)
 {
-    a = node_open((struct wishes){ 0 });
+    a = node_open((struct wishes){});
     struct fid_ep *ep;
-    assert_ok(fi_endpoint(a->domain, a->info, &ep, NULL));
+    assert_ok(fi_endpoint(a->domain, a->info, &ep, nullptr));
     assert_fails(fi_enable(ep), FI_ENOAV);
     assert_fails(fi_inject(ep, "", 1, 0), FI_EOPBADSTATE);
-    assert_fails(fi_recv(ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL), FI_EOPBADSTATE);
-    assert_fails(fi_connect(ep, a->name, NULL, 0), FI_ENOSYS);
+    assert_fails(fi_recv(ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, nullptr), FI_EOPBADSTATE);
+    assert_fails(fi_connect(ep, a->name, nullptr, 0), FI_ENOSYS);
     size_t size = 0;
-    assert_fails(fi_getname(&ep->fid, NULL, &size), FI_ETOOSMALL);
+    assert_fails(fi_getname(&ep->fid, nullptr, &size), FI_ETOOSMALL);
     assert_int_equal(size, ADDRESS_SIZE);
     assert_ok(fi_close(&ep->fid));
     assert_fails(fi_ep_bind(a->ep, &a->cq->fid, FI_RECV), FI_EOPBADSTATE);
@@ -136,8 +136,8 @@ TEST(endpoint_works_only_once_bound_and_enabled)
 
 TEST(vector_numbers_its_addresses_and_reuses_the_gaps)
 {
-    open_pair((struct wishes){ 0 });
-    char names[3][ADDRESS_SIZE] = { { 0 } };
+    open_pair((struct wishes){});
+    char names[3][ADDRESS_SIZE] = { {} };
     memcpy(names[0], a->name, ADDRESS_SIZE);
     memcpy(names[2], b->name, ADDRESS_SIZE);
     fi_addr_t indexes[3];
@@ -162,9 +162,9 @@ TEST(vector_numbers_its_addresses_and_reuses_the_gaps)
 
 TEST(event_queue_returns_what_was_written)
 {
-    a = node_open((struct wishes){ 0 });
+    a = node_open((struct wishes){});
     struct fid_eq *eq;
-    assert_ok(fi_eq_open(a->fabric, &(struct fi_eq_attr){ .flags = FI_WRITE }, &eq, NULL));
+    assert_ok(fi_eq_open(a->fabric, &(struct fi_eq_attr){ .flags = FI_WRITE }, &eq, nullptr));
     struct fi_eq_entry in, out = { .data = 42 };
     uint32_t type;
     assert_fails(fi_eq_sread(eq, &type, &in, sizeof in, 1, 0), FI_EAGAIN);
@@ -179,11 +179,11 @@ TEST(event_queue_returns_what_was_written)
 
 TEST(closing_leaves_no_descriptor)
 {
-    node_close(node_open((struct wishes){ 0 }));
+    node_close(node_open((struct wishes){}));
     size_t descriptors = count_descriptors();
     open_pair((struct wishes){ .progress = FI_PROGRESS_AUTO });
     settle();
-    assert_fails(fi_cq_sread(b->cq, blank(64), 1, NULL, 5), FI_EAGAIN);
+    assert_fails(fi_cq_sread(b->cq, blank(64), 1, nullptr, 5), FI_EAGAIN);
     fi_trywait(b->fabric, &(struct fid *){ &b->cq->fid }, 1);
     node_close(a);
     node_close(b);

@@ -13,8 +13,8 @@ struct node *a, *b;
 static struct node *nodes[MAX_NODES];
 static struct buffer {
     struct buffer *next;
-    _Alignas(16) char bytes[];
-} * buffers;
+    alignas(16) char bytes[];
+} *buffers;
 
 /* ---- Nodes ---- */
 
@@ -28,7 +28,7 @@ struct fi_info *hints_new(void)
 struct fid_ep *endpoint_open(struct node *node, struct fi_info *info, uint64_t bind_flags)
 {
     struct fid_ep *ep;
-    assert_ok(fi_endpoint(node->domain, info, &ep, NULL));
+    assert_ok(fi_endpoint(node->domain, info, &ep, nullptr));
     assert_ok(fi_ep_bind(ep, &node->av->fid, 0));
     assert_ok(fi_ep_bind(ep, &node->cq->fid, FI_TRANSMIT | FI_RECV | bind_flags));
     return ep;
@@ -49,27 +49,27 @@ struct node *node_open(struct wishes wishes)
     hints->caps = wishes.caps;
     hints->tx_attr->op_flags = wishes.tx_flags;
     hints->domain_attr->data_progress = wishes.progress;
-    assert_ok(fi_getinfo(VERSION, NULL, NULL, 0, hints, &node->info));
+    assert_ok(fi_getinfo(VERSION, nullptr, nullptr, 0, hints, &node->info));
     fi_freeinfo(hints);
 
     struct fi_cq_attr cq = { .format = wishes.format ? wishes.format : FI_CQ_FORMAT_TAGGED,
                              .wait_obj = FI_WAIT_FD };
-    assert_ok(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
-    assert_ok(fi_domain(node->fabric, node->info, &node->domain, NULL));
-    assert_ok(fi_av_open(node->domain, &(struct fi_av_attr){ 0 }, &node->av, NULL));
-    assert_ok(fi_cq_open(node->domain, &cq, &node->cq, NULL));
+    assert_ok(fi_fabric(node->info->fabric_attr, &node->fabric, nullptr));
+    assert_ok(fi_domain(node->fabric, node->info, &node->domain, nullptr));
+    assert_ok(fi_av_open(node->domain, &(struct fi_av_attr){}, &node->av, nullptr));
+    assert_ok(fi_cq_open(node->domain, &cq, &node->cq, nullptr));
     assert_ok(fi_cntr_open(node->domain, &(struct fi_cntr_attr){ .wait_obj = FI_WAIT_UNSPEC },
-                           &node->cntr, NULL));
+                           &node->cntr, nullptr));
     node->ep = endpoint_open(node, node->info, wishes.bind_flags);
     assert_ok(fi_ep_bind(node->ep, &node->cntr->fid, FI_SEND | FI_WRITE | FI_READ));
     assert_ok(fi_enable(node->ep));
     assert_ok(fi_getname(&node->ep->fid, node->name, &(size_t){ ADDRESS_SIZE }));
-    return *place_of(NULL) = node;
+    return *place_of(nullptr) = node;
 }
 
 void node_close(struct node *node)
 {
-    *place_of(node) = NULL;
+    *place_of(node) = nullptr;
     if (node->ep)
         assert_ok(fi_close(&node->ep->fid));
     assert_ok(fi_close(&node->cntr->fid));
@@ -83,7 +83,7 @@ void node_close(struct node *node)
 fi_addr_t introduce(struct node *to, const void *name)
 {
     fi_addr_t index;
-    assert_int_equal(fi_av_insert(to->av, name, 1, &index, 0, NULL), 1);
+    assert_int_equal(fi_av_insert(to->av, name, 1, &index, 0, nullptr), 1);
     return index;
 }
 
@@ -101,15 +101,15 @@ void poll_all(void)
 {
     for (size_t i = 0; i < MAX_NODES; i++)
         if (nodes[i])
-            fi_cq_read(nodes[i]->cq, NULL, 0);
+            fi_cq_read(nodes[i]->cq, nullptr, 0);
 }
 
 void settle(void)
 {
     const struct fi_msg_tagged mark = { .addr = PEER, .tag = UINT64_MAX - 1 };
     assert_ok(fi_trecvmsg(b->ep, &mark, FI_COMPLETION));
-    START(fi_tinject(a->ep, NULL, 0, PEER, mark.tag));
-    expect_entry(b, NULL, FI_TAGGED | FI_RECV);
+    START(fi_tinject(a->ep, nullptr, 0, PEER, mark.tag));
+    expect_entry(b, nullptr, FI_TAGGED | FI_RECV);
 }
 
 struct fi_cq_tagged_entry expect_entry(struct node *node, void *context, uint64_t flags)
@@ -118,7 +118,7 @@ struct fi_cq_tagged_entry expect_entry(struct node *node, void *context, uint64_
     ssize_t ret;
     while ((ret = fi_cq_read(node->cq, &entry, 1)) == -FI_EAGAIN)
         poll_all();
-    struct fi_cq_err_entry error = { 0 };
+    struct fi_cq_err_entry error = {};
     if (ret == -FI_EAVAIL && fi_cq_readerr(node->cq, &error, 0) == 1)
         fail_msg("an operation failed: %s", fi_strerror(error.err));
     assert_int_equal(ret, 1);
@@ -130,10 +130,10 @@ struct fi_cq_tagged_entry expect_entry(struct node *node, void *context, uint64_
 struct fi_cq_err_entry expect_error(struct node *node, void *context, int error)
 {
     ssize_t ret;
-    while ((ret = fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){ 0 }, 1)) == -FI_EAGAIN)
+    while ((ret = fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){}, 1)) == -FI_EAGAIN)
         poll_all();
     assert_fails(ret, FI_EAVAIL);
-    struct fi_cq_err_entry entry = { 0 };
+    struct fi_cq_err_entry entry = {};
     assert_int_equal(fi_cq_readerr(node->cq, &entry, 0), 1);
     assert_ptr_equal(entry.op_context, context);
     assert_int_equal(entry.err, error);
@@ -143,7 +143,7 @@ struct fi_cq_err_entry expect_error(struct node *node, void *context, int error)
 void expect_silence(struct node *node)
 {
     for (int i = 0; i < 100; i++)
-        assert_fails(fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){ 0 }, 1), FI_EAGAIN);
+        assert_fails(fi_cq_read(node->cq, &(struct fi_cq_tagged_entry){}, 1), FI_EAGAIN);
 }
 
 void expect_count(struct fid_cntr *cntr, uint64_t count)
@@ -182,13 +182,13 @@ static void *nap_and_run(void *run)
 {
     usleep(NAP_MICROSECONDS);
     ((void (*)(void))run)();
-    return NULL;
+    return nullptr;
 }
 
 pthread_t soon(void (*run)(void))
 {
     pthread_t thread;
-    assert_ok(pthread_create(&thread, NULL, nap_and_run, (void *)run));
+    assert_ok(pthread_create(&thread, nullptr, nap_and_run, (void *)run));
     return thread;
 }
 
@@ -218,7 +218,7 @@ static int tear_down(void **state UNUSED)
 void suite_add(const char *name, CMUnitTestFunction run)
 {
     assert_true(test_count < MAX_TESTS);
-    tests[test_count++] = (struct CMUnitTest){ name, run, set_up, tear_down, NULL };
+    tests[test_count++] = (struct CMUnitTest){ name, run, set_up, tear_down, nullptr };
 }
 
 void select_provider(void)
@@ -244,7 +244,7 @@ int main(int argc, char **argv)
         char devices[32];
         snprintf(devices, sizeof devices, "self,%s", transports[i]);
         setenv("SKUA_DEVICES", devices, true);
-        failed += _cmocka_run_group_tests(transports[i], tests, test_count, NULL, NULL);
+        failed += _cmocka_run_group_tests(transports[i], tests, test_count, nullptr, nullptr);
         ran++;
     }
     return failed || !ran;

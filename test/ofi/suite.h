@@ -10,7 +10,6 @@
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_tagged.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #define VERSION FI_VERSION(1, 17)
@@ -22,12 +21,12 @@ static const size_t sizes[] = { 0, 1, 40, 700, 1024, 20000, 300001, LARGE };
 
 void suite_add(const char *name, CMUnitTestFunction run);
 
-#define TEST(name)                                            \
-    static void name(void **state);                           \
-    __attribute__((constructor)) static void add_##name(void) \
-    {                                                         \
-        suite_add(#name, name);                               \
-    }                                                         \
+#define TEST(name)                                    \
+    static void name(void **state);                   \
+    [[gnu::constructor]] static void add_##name(void) \
+    {                                                 \
+        suite_add(#name, name);                       \
+    }                                                 \
     static void name(void **state UNUSED)
 
 #define assert_ok(call) assert_int_equal(call, 0)

@@ -5,7 +5,7 @@
 
 static void send_from_a(void)
 {
-    START(fi_tinject(a->ep, NULL, 0, PEER, 1));
+    START(fi_tinject(a->ep, nullptr, 0, PEER, 1));
 }
 
 static void signal_b(void)
@@ -31,22 +31,22 @@ static void add_error_at_b(void)
 static ssize_t read_while(void (*event)(void))
 {
     pthread_t thread = soon(event);
-    ssize_t ret = fi_cq_sread(b->cq, &(struct fi_cq_tagged_entry){ 0 }, 1, NULL, -1);
-    pthread_join(thread, NULL);
+    ssize_t ret = fi_cq_sread(b->cq, &(struct fi_cq_tagged_entry){}, 1, nullptr, -1);
+    pthread_join(thread, nullptr);
     return ret;
 }
 
 static void post_at(struct fid_ep *ep)
 {
-    assert_ok(fi_trecv(ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 1, 0, b));
+    assert_ok(fi_trecv(ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, 1, 0, b));
 }
 
 TEST(blocking_read_ends_for_a_message_a_signal_an_error_or_the_time)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     post_at(b->ep);
-    assert_fails(fi_cq_sread(b->cq, blank(64), 1, NULL, 0), FI_EAGAIN);
-    assert_fails(fi_cq_sread(b->cq, blank(64), 1, NULL, 10), FI_EAGAIN);
+    assert_fails(fi_cq_sread(b->cq, blank(64), 1, nullptr, 0), FI_EAGAIN);
+    assert_fails(fi_cq_sread(b->cq, blank(64), 1, nullptr, 10), FI_EAGAIN);
     assert_int_equal(read_while(send_from_a), 1);
     assert_fails(read_while(signal_b), FI_EAGAIN);
     post_at(b->ep);
@@ -55,7 +55,7 @@ TEST(blocking_read_ends_for_a_message_a_signal_an_error_or_the_time)
 
 TEST(blocking_read_hears_every_endpoint_of_its_queue)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     struct fid_ep *second = endpoint_open(b, b->info, 0);
     assert_ok(fi_enable(second));
     assert_ok(fi_getname(&second->fid, b->name, &(size_t){ ADDRESS_SIZE }));
@@ -68,7 +68,7 @@ TEST(blocking_read_hears_every_endpoint_of_its_queue)
 
 TEST(descriptor_turns_readable_after_trywait)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     struct pollfd fd = { .events = POLLIN };
     assert_ok(fi_control(&b->cq->fid, FI_GETWAIT, &fd.fd));
     for (int i = 0; i < 2; i++) {
@@ -77,23 +77,23 @@ TEST(descriptor_turns_readable_after_trywait)
         while (fi_cq_read(b->cq, blank(64), 1) == -FI_EAGAIN)
             if (fi_trywait(b->fabric, &(struct fid *){ &b->cq->fid }, 1) == 0)
                 assert_int_equal(poll(&fd, 1, -1), 1);
-        pthread_join(thread, NULL);
+        pthread_join(thread, nullptr);
     }
     assert_fails(fi_trywait(b->fabric, &(struct fid *){ &b->cq->fid }, 1), FI_EAGAIN);
 }
 
 TEST(counter_wait_ends_at_its_threshold_an_error_or_the_time)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     assert_ok(fi_cntr_set(b->cntr, 10));
     assert_ok(fi_cntr_wait(b->cntr, 10, 0));
     assert_fails(fi_cntr_wait(b->cntr, 11, 5), FI_ETIMEDOUT);
     pthread_t thread = soon(add_at_b);
     assert_ok(fi_cntr_wait(b->cntr, 15, -1));
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     thread = soon(add_error_at_b);
     assert_fails(fi_cntr_wait(b->cntr, 16, -1), FI_EAVAIL);
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     assert_int_equal(fi_cntr_readerr(b->cntr), 1);
     assert_fails(fi_cntr_wait(b->cntr, 16, 0), FI_ETIMEDOUT);
 }
@@ -102,8 +102,8 @@ TEST(automatic_progress_needs_no_call_from_the_receiver)
 {
     open_pair((struct wishes){ .progress = FI_PROGRESS_AUTO });
     char *in = blank(LARGE), *out = stamped(LARGE, 1);
-    assert_ok(fi_recv(b->ep, in, LARGE, NULL, PEER, in));
-    assert_ok(fi_send(a->ep, out, LARGE, NULL, PEER, out));
+    assert_ok(fi_recv(b->ep, in, LARGE, nullptr, PEER, in));
+    assert_ok(fi_send(a->ep, out, LARGE, nullptr, PEER, out));
     assert_ok(fi_cntr_wait(a->cntr, 1, -1));
     expect_entry(b, in, FI_MSG | FI_RECV);
     assert_stamped(in, LARGE, 1);
@@ -133,24 +133,24 @@ static void *exchange(void *number)
         size_t size = round % 10 ? round : MOST;
         atomic_int ended = 0;
         pattern_fill(outs[me], size, round + me);
-        assert_ok(fi_trecv(b->ep, ins[me], MOST, NULL, PEER, me, 0, &ended));
-        assert_ok(fi_tsenddata(a->ep, outs[me], size, NULL, ~me << 32, PEER, me, &ended));
+        assert_ok(fi_trecv(b->ep, ins[me], MOST, nullptr, PEER, me, 0, &ended));
+        assert_ok(fi_tsenddata(a->ep, outs[me], size, nullptr, ~me << 32, PEER, me, &ended));
         while (ended < 2) {
             take_entries(a);
             take_entries(b);
         }
         assert_int_equal(pattern_span(ins[me], size, round + me), size);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_share_endpoints_and_queues)
 {
-    open_pair((struct wishes){ 0 });
+    open_pair((struct wishes){});
     pthread_t threads[THREADS];
     for (uintptr_t i = 0; i < THREADS; i++)
-        assert_ok(pthread_create(&threads[i], NULL, exchange, (void *)i));
+        assert_ok(pthread_create(&threads[i], nullptr, exchange, (void *)i));
     for (size_t i = 0; i < THREADS; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     expect_count(a->cntr, THREADS * ROUNDS);
 }

@@ -88,17 +88,17 @@ static void *take_tickets(void *sum)
         shmem_ctx_long_atomic_inc(context, &other->counter, next);
     }
     shmem_ctx_destroy(context);
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_race_in_contexts_of_their_own)
 {
     pthread_t threads[THREADS];
-    long sums[THREADS] = { 0 }, sum = 0;
+    long sums[THREADS] = {}, sum = 0;
     for (int i = 0; i < THREADS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, take_tickets, &sums[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, take_tickets, &sums[i]), 0);
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         sum += sums[i];
     }
     assert_tickets_were_distinct(sum, (long)RACE * pes);

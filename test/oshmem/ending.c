@@ -3,7 +3,6 @@
 #include <mpi.h>
 #include <shmem.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,7 +37,7 @@ int main(int argc, char **argv)
 {
     how = argv[argc - 1];
     if (is("mpi-first"))
-        MPI_Init(NULL, NULL);
+        MPI_Init(nullptr, nullptr);
     shmem_init();
     long *heap = shmem_calloc(2, sizeof *heap);
     shmem_barrier_all();

@@ -38,7 +38,7 @@ static int run_tests_on(const char *name, struct symmetric *first, struct symmet
 {
     data = first;
     other = second;
-    return _cmocka_run_group_tests(name, tests, test_count, NULL, NULL);
+    return _cmocka_run_group_tests(name, tests, test_count, nullptr, nullptr);
 }
 
 int main(int argc, char **argv)

@@ -107,7 +107,7 @@ TEST(a_put_arrives_while_its_sender_computes)
 TEST(pointers_reach_the_heaps_of_this_host)
 {
     const char *text = getenv("PES_PER_HOST");
-    long expected = text ? strtol(text, NULL, 10) : 1, reached = 0;
+    long expected = text ? strtol(text, nullptr, 10) : 1, reached = 0;
     long *heap = shmem_calloc(MAX_PES, sizeof *heap);
     shmem_barrier_all();
     for (int pe = 0; pe < pes; pe++) {

@@ -6,7 +6,6 @@
 #include "test/support/pattern.h"
 #include "test/support/unit.h"
 #include <shmem.h>
-#include <stdbool.h>
 
 enum { LARGE = MIB + 5, MAX_PES = 64 };
 
@@ -28,12 +27,12 @@ extern int next, previous;
 
 void suite_add(const char *name, CMUnitTestFunction run);
 
-#define TEST(name)                                            \
-    static void name(void **state);                           \
-    __attribute__((constructor)) static void add_##name(void) \
-    {                                                         \
-        suite_add(#name, name);                               \
-    }                                                         \
+#define TEST(name)                                    \
+    static void name(void **state);                   \
+    [[gnu::constructor]] static void add_##name(void) \
+    {                                                 \
+        suite_add(#name, name);                       \
+    }                                                 \
     static void name(void **state UNUSED)
 
 /* The sum of all PEs' values. */

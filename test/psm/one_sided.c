@@ -54,25 +54,25 @@ static void open_side(struct side *side, const char *provider)
     hints->domain_attr->mr_mode = FI_MR_SCALABLE;
     hints->domain_attr->data_progress = FI_PROGRESS_AUTO;
     hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-    must(fi_getinfo(FI_VERSION(1, 4), NULL, NULL, 0, hints, &info));
-    must(fi_fabric(info->fabric_attr, &side->fabric, NULL));
-    must(fi_domain(side->fabric, info, &side->domain, NULL));
-    must(fi_av_open(side->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &side->av, NULL));
+    must(fi_getinfo(FI_VERSION(1, 4), nullptr, nullptr, 0, hints, &info));
+    must(fi_fabric(info->fabric_attr, &side->fabric, nullptr));
+    must(fi_domain(side->fabric, info, &side->domain, nullptr));
+    must(fi_av_open(side->domain, &(struct fi_av_attr){ .type = FI_AV_TABLE }, &side->av, nullptr));
     must(fi_cq_open(side->domain, &(struct fi_cq_attr){ .format = FI_CQ_FORMAT_CONTEXT }, &side->cq,
-                    NULL));
-    must(fi_endpoint(side->domain, info, &side->ep, NULL));
+                    nullptr));
+    must(fi_endpoint(side->domain, info, &side->ep, nullptr));
     must(fi_ep_bind(side->ep, &side->av->fid, 0));
     must(fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV));
     must(fi_enable(side->ep));
     must(fi_mr_reg(side->domain, side->window, WINDOW_SIZE, FI_REMOTE_READ | FI_REMOTE_WRITE, 0,
-                   KEY, 0, &side->mr, NULL));
+                   KEY, 0, &side->mr, nullptr));
     fi_freeinfo(hints);
     fi_freeinfo(info);
 
-    uint64_t name[8] = { 0 };
+    uint64_t name[8] = {};
     must(fi_getname(&side->ep->fid, name, &(size_t){ sizeof name }));
     swap(name, sizeof name);
-    must(fi_av_insert(side->av, name, 1, &side->peer, 0, NULL));
+    must(fi_av_insert(side->av, name, 1, &side->peer, 0, nullptr));
 }
 
 static void complete(struct side *side)
@@ -88,9 +88,9 @@ static void write_and_read(struct side *side, size_t size)
 {
     static char out[WINDOW_SIZE], in[WINDOW_SIZE];
     pattern_fill(out, size, size);
-    must(fi_write(side->ep, out, size, NULL, side->peer, 8, KEY, &side->context));
+    must(fi_write(side->ep, out, size, nullptr, side->peer, 8, KEY, &side->context));
     complete(side);
-    must(fi_read(side->ep, in, size, NULL, side->peer, 8, KEY, &side->context));
+    must(fi_read(side->ep, in, size, nullptr, side->peer, 8, KEY, &side->context));
     complete(side);
     if (memcmp(in, out, size) != 0)
         errx(EXIT_FAILURE, "%zu bytes read back are not those written", size);
@@ -99,8 +99,8 @@ static void write_and_read(struct side *side, size_t size)
 static void add(struct side *side)
 {
     for (uint64_t i = 0, one = 1, before; i < ADDITIONS; i++) {
-        must(fi_fetch_atomic(side->ep, &one, 1, NULL, &before, NULL, side->peer, 0, KEY, FI_UINT64,
-                             FI_SUM, &side->context));
+        must(fi_fetch_atomic(side->ep, &one, 1, nullptr, &before, nullptr, side->peer, 0, KEY,
+                             FI_UINT64, FI_SUM, &side->context));
         complete(side);
         if (before != i)
             errx(EXIT_FAILURE, "an addition fetched the wrong value");
@@ -134,7 +134,7 @@ int main(int argc, char **argv)
             write_and_read(&sides[i], size);
     for (int i = 0; i < count; i++)
         add(&sides[i]);
-    swap(&(char){ 0 }, 1);
+    swap(&(char){}, 1);
     for (int i = 0; i < count; i++) {
         if (sides[i].window[0] != ADDITIONS)
             errx(EXIT_FAILURE, "additions through %s were lost", argv[i + 1]);

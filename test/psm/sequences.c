@@ -45,7 +45,7 @@ static struct {
     psm2_epid_t epids[2];
     sem_t arrived[2];
     bool moved[2][2];
-} * meeting;
+} *meeting;
 
 static int rank;
 static struct rng rng;
@@ -131,7 +131,7 @@ static struct slot *random_slot(bool used)
     for (uint32_t i = 0, first = below(SLOTS); i < SLOTS; i++)
         if ((slots[(first + i) % SLOTS].kind != UNUSED_SLOT) == used)
             return &slots[(first + i) % SLOTS];
-    return NULL;
+    return nullptr;
 }
 
 static psm2_mq_status2_t widen(psm2_mq_status_t status)
@@ -200,7 +200,7 @@ static void send_message(void)
         : way == 1 ? psm2_mq_send2(mq, peers[to], flags, &tag, bytes, size)
         : way == 2 ? psm2_mq_isend(mq, peers[to], flags, narrow(tag), bytes, size, slot, &slot->req)
         : way == 3 ? psm2_mq_isend2(mq, peers[to], flags, &tag, bytes, size, slot, &slot->req)
-                   : psm2_mq_fp_msg(ep, mq, peers[to], &tag, NULL, flags, bytes, size, slot,
+                   : psm2_mq_fp_msg(ep, mq, peers[to], &tag, nullptr, flags, bytes, size, slot,
                                     PSM2_MQ_ISEND_FP, &slot->req);
     slot->kind = way < 2 ? UNUSED_SLOT : SEND;
     printf("send %u of %u bytes to %d: %d", way, size, to, error);
@@ -237,7 +237,7 @@ static void probe(void)
     struct slot *slot = random_slot(false);
     psm2_mq_tag_t tag = random_tag(), selector = random_selector();
     psm2_epaddr_t from = random_source();
-    psm2_mq_status_t status = { 0 };
+    psm2_mq_status_t status = {};
     psm2_mq_status2_t wide;
     uint32_t way = below(4);
     psm2_error_t error =
@@ -265,11 +265,11 @@ static void test_one(void)
         printf("imrecv: %d", psm2_mq_imrecv(mq, 0, slot->bytes, slot->size, slot, &slot->req));
         return;
     }
-    psm2_mq_status_t status = { 0 };
+    psm2_mq_status_t status = {};
     psm2_mq_status2_t wide;
     uint32_t way = below(2);
     psm2_error_t error = way ? psm2_mq_test2(&slot->req, &wide) : psm2_mq_test(&slot->req, &status);
-    printf("test %u of slot %td: %d, handle %d", way, slot - slots, error, slot->req != NULL);
+    printf("test %u of slot %td: %d, handle %d", way, slot - slots, error, slot->req != nullptr);
     if (!error)
         release(way ? &wide : (psm2_mq_status2_t[]){ widen(status) });
 }
@@ -288,11 +288,11 @@ static void cancel(void)
 static void peek_and_wait(void)
 {
     psm2_mq_req_t req;
-    psm2_mq_status_t status = { 0 };
+    psm2_mq_status_t status = {};
     psm2_mq_status2_t wide;
     uint32_t way = below(2);
     psm2_error_t error = way ? psm2_mq_ipeek2(mq, &req, &wide) : psm2_mq_ipeek(mq, &req, &status);
-    printf("peek %u: %d, handle %d", way, error, req != NULL);
+    printf("peek %u: %d, handle %d", way, error, req != nullptr);
     if (error)
         return;
     show_complete(way ? &wide : (psm2_mq_status2_t[]){ widen(status) });
@@ -322,7 +322,7 @@ static void dequeue(void)
     psm2_error_t error = psm2_mq_ipeek_dequeue(mq, &req);
     printf("dequeue one: %d", error);
     if (!error) {
-        release_dequeued((struct psm2_mq_req_user *)req, NULL, 0);
+        release_dequeued((struct psm2_mq_req_user *)req, nullptr, 0);
         printf(", free: %d", psm2_mq_req_free(mq, req));
     }
 }
@@ -354,7 +354,7 @@ static int on_active(psm2_am_token_t token, psm2_amarg_t *args, int nargs, void 
 static void send_active(void)
 {
     static unsigned char payload[8128];
-    psm2_amarg_t args[10] = { 0 };
+    psm2_amarg_t args[10] = {};
     int nargs = 1 + (int)below(COUNT_OF(args)), completions = 0;
     for (int i = 0; i < nargs; i++)
         args[i].u64 = rng_bits(&rng);
@@ -388,7 +388,7 @@ static void use_options(void)
 
 static void ask(void)
 {
-    psm2_epconn_t conn = { 0 };
+    psm2_epconn_t conn = {};
     psm2_epid_t epid = below(4) ? meeting->epids[below(2)] : 0x1234, back = 0;
     psm2_error_t error =
         below(2) ? psm2_ep_epid_lookup(epid, &conn) : psm2_ep_epid_lookup2(ep, epid, &conn);
@@ -419,7 +419,7 @@ static void start(void)
     if (rank == 0)
         psm2_uuid_generate(meeting->key);
     meet();
-    must(psm2_ep_open(meeting->key, NULL, &ep, &meeting->epids[rank]), "open");
+    must(psm2_ep_open(meeting->key, nullptr, &ep, &meeting->epids[rank]), "open");
     struct psm2_optkey option = { PSM2_MQ_RNDV_SHM_SZ, &threshold };
     must(psm2_mq_init(ep, 0, &option, 1, &mq), "mq_init");
     psm2_am_handler_2_fn_t handlers[] = { on_active, on_active, on_active, on_active };
@@ -431,10 +431,10 @@ static void start(void)
     /* One message each way, after which nothing waits for a connection. */
     psm2_error_t errors[2];
     psm2_mq_req_t req;
-    must(psm2_ep_connect(ep, 2, meeting->epids, NULL, errors, peers, 0), "connect");
-    must(psm2_mq_irecv(mq, 0, 0, 0, NULL, 0, NULL, &req), "irecv");
-    must(psm2_mq_send(mq, peers[!rank], 0, 0, NULL, 0), "send");
-    must(psm2_mq_wait(&req, NULL), "wait");
+    must(psm2_ep_connect(ep, 2, meeting->epids, nullptr, errors, peers, 0), "connect");
+    must(psm2_mq_irecv(mq, 0, 0, 0, nullptr, 0, nullptr, &req), "irecv");
+    must(psm2_mq_send(mq, peers[!rank], 0, 0, nullptr, 0), "send");
+    must(psm2_mq_wait(&req, nullptr), "wait");
     settle();
 }
 
@@ -466,19 +466,19 @@ int main(int argc, char **argv)
     if (argc != 3)
         errx(EXIT_FAILURE, "usage: psm-sequences SEED STEPS");
     meeting =
-        mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (meeting == MAP_FAILED || sem_init(&meeting->arrived[0], 1, 0) ||
         sem_init(&meeting->arrived[1], 1, 0) || (rank = fork()) < 0)
         err(EXIT_FAILURE, "cannot start the second rank");
     rank = rank == 0;
     if (rank == 1)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-    rng = rng_make(2 * (unsigned)strtoul(argv[1], NULL, 0) + (unsigned)rank);
+    rng = rng_make(2 * (unsigned)strtoul(argv[1], nullptr, 0) + (unsigned)rank);
     static char trace[64 * MIB];
     setvbuf(stdout, trace, _IOFBF, sizeof trace);
 
     start();
-    for (unsigned long step = 0, steps = strtoul(argv[2], NULL, 0); step < steps; step++) {
+    for (unsigned long step = 0, steps = strtoul(argv[2], nullptr, 0); step < steps; step++) {
         if (step % 2 == (unsigned long)rank)
             take_step(step);
         moved = true;

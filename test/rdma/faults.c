@@ -21,7 +21,7 @@ TEST(a_message_stripes_over_both_rails, ANY)
     /* The ends list their ports in different orders, as ranks on different sockets do. */
     struct node *a = node_open_on("rxea1,rxea2");
     struct pair pair = pair_of(a, node_open_on("rxeb2,rxeb1"));
-    void *from = map_at(NULL, LARGE), *into = map_at(NULL, LARGE);
+    void *from = map_at(nullptr, LARGE), *into = map_at(nullptr, LARGE);
     while (!both_rails_carry(&pair, from, into))
         continue;
     register_memory(pair.a, from, LARGE);
@@ -34,7 +34,7 @@ TEST(a_message_stripes_over_both_rails, ANY)
 static void survive(const char *cut)
 {
     struct pair pair = pair_on_rails(2);
-    void *from = map_at(NULL, HUGE), *into = map_at(NULL, HUGE);
+    void *from = map_at(nullptr, HUGE), *into = map_at(nullptr, HUGE);
     while (!both_rails_carry(&pair, from, into))
         continue;
     uint64_t read = counter_sum(pair.b, "rdma_read_bytes");
@@ -83,9 +83,9 @@ TEST(nothing_lands_in_a_buffer_after_a_disconnect, ANY)
 {
     struct pair pair = pair_on_rails(1);
     size_t pinned = pinned_bytes();
-    char *into = map_at(NULL, HUGE);
+    char *into = map_at(nullptr, HUGE);
     struct shipment shipment;
-    shipment_start(&shipment, &pair, map_at(NULL, HUGE), into, HUGE);
+    shipment_start(&shipment, &pair, map_at(nullptr, HUGE), into, HUGE);
     POLL_UNTIL(counter_sum(pair.b, "rdma_doorbells") > 1);
     skua_disconnect(pair.to_a, 0);
     POLL_UNTIL(skua_mq_test(&shipment.recv));
@@ -102,10 +102,10 @@ static void start_endless_exchange(skua_epaddr *peer, skua_req *send, skua_req *
 {
     enum { SIZE = 512 * MIB };
     assert_ok(skua_mq_irecv(skua_epaddr_ep(peer),
-                            &(skua_recv){ any_tag(peer), map_at(NULL, SIZE), .capacity = SIZE },
+                            &(skua_recv){ any_tag(peer), map_at(nullptr, SIZE), .capacity = SIZE },
                             recv));
-    assert_ok(
-        skua_mq_isend(&(skua_send){ peer, tag_of(0), map_at(NULL, SIZE), .length = SIZE }, send));
+    assert_ok(skua_mq_isend(&(skua_send){ peer, tag_of(0), map_at(nullptr, SIZE), .length = SIZE },
+                            send));
 }
 
 static skua_epaddr *meet(struct node *me, int channel)
@@ -138,7 +138,7 @@ TEST(a_peer_that_is_killed_in_mid_transfer_fails_only_its_own_messages, ANY)
     }
     POLL_UNTIL(counter_sum(me, "rdma_read_bytes"));
     kill(victim, SIGKILL);
-    assert_int_equal(waitpid(victim, NULL, 0), victim);
+    assert_int_equal(waitpid(victim, nullptr, 0), victim);
     assert_err(skua_mq_wait(me->ep, &recv, SKUA_FOREVER), SKUA_ERR_PEER_DIED);
     assert_err(skua_mq_wait(me->ep, &send, SKUA_FOREVER), SKUA_ERR_PEER_DIED);
     assert_int_equal(pinned_bytes(), pinned);

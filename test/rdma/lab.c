@@ -11,7 +11,7 @@ struct node *node_open_on(const char *ports)
 
 struct pair pair_of(struct node *a, struct node *b)
 {
-    struct pair pair = { a, b, dial(a, b), NULL };
+    struct pair pair = { a, b, dial(a, b), nullptr };
     settle(a, pair.to_b);
     pair.to_a = skua_epaddr_find(b->ep, a->epid);
     return pair;
@@ -43,7 +43,7 @@ size_t pinned_bytes(void)
         assert_non_null(fgets(line, sizeof line, status));
     while (strncmp(line, "VmPin:", strlen("VmPin:")) != 0);
     fclose(status);
-    return strtoul(line + strlen("VmPin:"), NULL, 10) * KIB;
+    return strtoul(line + strlen("VmPin:"), nullptr, 10) * KIB;
 }
 
 void *map_at(void *address, size_t size)
@@ -57,7 +57,7 @@ void *map_at(void *address, size_t size)
 skua_mem *register_memory(struct node *node, void *base, size_t size)
 {
     skua_mem *mem;
-    assert_ok(skua_mem_register(node->ep, base, size, NULL, &mem));
+    assert_ok(skua_mem_register(node->ep, base, size, nullptr, &mem));
     return mem;
 }
 

@@ -20,7 +20,7 @@ TEST(a_message_that_is_sent_before_the_peer_has_answered_is_read_too, ANY)
 {
     struct node *a = node_open_on("rxea1"), *b = node_open_on("rxeb1");
     struct op *send = post_send(dial(a, b), numbered(0, MIB));
-    struct op *recv = post_recv(b, any_tag(NULL), MIB);
+    struct op *recv = post_recv(b, any_tag(nullptr), MIB);
     assert_ok(finish(send));
     expect_letter(recv, skua_epaddr_find(b->ep, a->epid), numbered(0, MIB));
     assert_counter(b, "rdma_read_bytes", MIB);
@@ -30,7 +30,7 @@ TEST(the_receiver_finishes_while_the_sender_makes_no_call, ANY)
 {
     struct pair pair = pair_on_rails(1);
     struct shipment shipment;
-    shipment_start(&shipment, &pair, map_at(NULL, HUGE), map_at(NULL, HUGE), HUGE);
+    shipment_start(&shipment, &pair, map_at(nullptr, HUGE), map_at(nullptr, HUGE), HUGE);
     assert_ok(skua_mq_wait(pair.b->ep, &shipment.recv, SKUA_FOREVER));
     shipment_finish(&shipment);
     assert_counter(pair.b, "rdma_read_bytes", HUGE);
@@ -39,7 +39,7 @@ TEST(the_receiver_finishes_while_the_sender_makes_no_call, ANY)
 static void ship_from_new_pages_in_one_place(const struct pair *pair)
 {
     enum { SIZE = MIB + 1 };
-    void *from = map_at(NULL, SIZE), *into = map_at(NULL, SIZE);
+    void *from = map_at(nullptr, SIZE), *into = map_at(nullptr, SIZE);
     for (size_t i = 0; i < 3; i++)
         ship(pair, map_at(from, SIZE), map_at(into, SIZE), SIZE);
     assert_counter(pair->b, "rdma_read_bytes", 3 * SIZE);
@@ -60,7 +60,7 @@ static void offer(const struct pair *pair, skua_req *send, void *from, size_t si
 static void accept_offer(const struct pair *pair, skua_req *send, const void *from, size_t size)
 {
     skua_req recv;
-    void *into = map_at(NULL, size);
+    void *into = map_at(nullptr, size);
     assert_ok(skua_mq_irecv(pair->b->ep,
                             &(skua_recv){ exactly(pair->to_a, tag_of(0)), into, .capacity = size },
                             &recv));
@@ -74,7 +74,7 @@ TEST(sends_of_one_buffer_share_a_registration_while_they_last, ANY)
     enum { SIZE = 256 * KIB };
     struct pair pair = pair_on_rails(1);
     size_t pinned = pinned_bytes();
-    void *from = map_at(NULL, SIZE);
+    void *from = map_at(nullptr, SIZE);
     pattern_fill(from, SIZE, 1);
     skua_req sends[3];
     for (size_t i = 0; i < COUNT_OF(sends); i++)
@@ -90,7 +90,7 @@ TEST(a_send_from_part_of_a_buffer_keeps_none_of_the_rest_registered, ANY)
 {
     enum { PART = 256 * KIB, WHOLE = 2 * PART };
     struct pair pair = pair_on_rails(1);
-    char *from = map_at(NULL, WHOLE);
+    char *from = map_at(nullptr, WHOLE);
     skua_req whole, part, again;
     offer(&pair, &whole, from, WHOLE);
     offer(&pair, &part, from, PART);
@@ -105,8 +105,8 @@ TEST(a_send_from_part_of_a_buffer_keeps_none_of_the_rest_registered, ANY)
 TEST(a_region_of_the_whole_address_space_caches_nothing, ANY)
 {
     struct pair pair = pair_on_rails(1);
-    register_memory(pair.a, NULL, SIZE_MAX);
-    register_memory(pair.b, NULL, SIZE_MAX);
+    register_memory(pair.a, nullptr, SIZE_MAX);
+    register_memory(pair.b, nullptr, SIZE_MAX);
     ship_from_new_pages_in_one_place(&pair);
 }
 
@@ -114,11 +114,11 @@ TEST(a_region_is_registered_once_and_only_when_used, ANY)
 {
     struct pair pair = pair_on_rails(1);
     size_t pinned = pinned_bytes();
-    char *from = map_at(NULL, LARGE);
+    char *from = map_at(nullptr, LARGE);
     skua_mem *overlapping = register_memory(pair.a, from, MIB);
     skua_mem *registered = register_memory(pair.a, from, LARGE), *allocated;
     skua_mem_free(overlapping);
-    assert_ok(skua_mem_alloc(pair.b->ep, LARGE, NULL, &allocated));
+    assert_ok(skua_mem_alloc(pair.b->ep, LARGE, nullptr, &allocated));
     assert_int_equal(pinned_bytes(), pinned);
 
     size_t total = 0;
@@ -139,7 +139,7 @@ TEST(a_region_is_registered_once_and_only_when_used, ANY)
 TEST(a_message_outlives_the_region_that_it_is_sent_from, ANY)
 {
     struct pair pair = pair_on_rails(1);
-    void *from = map_at(NULL, MIB), *into = map_at(NULL, MIB);
+    void *from = map_at(nullptr, MIB), *into = map_at(nullptr, MIB);
     skua_mem *mem = register_memory(pair.a, from, MIB);
     struct shipment shipment;
     shipment_start(&shipment, &pair, from, into, MIB);

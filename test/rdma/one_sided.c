@@ -14,7 +14,7 @@ static skua_err flush(const struct pair *pair)
 
 static skua_mem *target_memory(const struct pair *pair, size_t size)
 {
-    return register_memory(pair->b, map_at(NULL, size), size);
+    return register_memory(pair->b, map_at(nullptr, size), size);
 }
 
 static void put_and_get_every_size(unsigned rails)
@@ -22,7 +22,7 @@ static void put_and_get_every_size(unsigned rails)
     static const size_t sizes[] = { 1, 8, 65, 1025, 16 * KIB + 1, 200000, 256 * KIB, LARGE };
     struct pair pair = pair_on_rails(rails);
     skua_mem *mem = target_memory(&pair, LARGE + 2);
-    char *there = skua_mem_base(mem), *here = map_at(NULL, LARGE + 1);
+    char *there = skua_mem_base(mem), *here = map_at(nullptr, LARGE + 1);
     size_t total = 0;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         size_t size = sizes[i];
@@ -57,19 +57,19 @@ TEST(more_operations_are_in_flight_than_a_queue_holds, ANY)
     enum { COUNT = 600, STEP = 200, SIZE = COUNT * STEP };
     struct pair pair = pair_on_rails(1);
     skua_mem *mem = target_memory(&pair, SIZE);
-    char *out = map_at(NULL, SIZE), *in = map_at(NULL, SIZE);
+    char *out = map_at(nullptr, SIZE), *in = map_at(nullptr, SIZE);
     pattern_fill(out, SIZE, 1);
     for (size_t at = 0; at < SIZE; at += STEP) {
         size_t first = 1 + at / STEP % (STEP - 1);
         skua_rma head = access_to(&pair, mem, at, out + at, first);
         skua_rma tail = access_to(&pair, mem, at + first, out + at + first, STEP - first);
-        assert_ok(skua_iput(&head, NULL));
-        assert_ok(skua_iput(&tail, NULL));
+        assert_ok(skua_iput(&head, nullptr));
+        assert_ok(skua_iput(&tail, nullptr));
     }
     assert_ok(flush(&pair));
     for (size_t at = 0; at < SIZE; at += STEP) {
         skua_rma get = access_to(&pair, mem, at, in + at, STEP);
-        assert_ok(skua_iget(&get, NULL));
+        assert_ok(skua_iget(&get, nullptr));
     }
     assert_ok(flush(&pair));
     assert_int_equal(pattern_span(in, SIZE, 1), SIZE);
@@ -81,7 +81,7 @@ TEST(more_operations_are_in_flight_than_a_queue_holds, ANY)
 TEST(a_revoked_key_touches_nothing_and_leaves_the_link_usable, ANY)
 {
     struct pair pair = pair_on_rails(1);
-    uint64_t *there = map_at(NULL, KIB), word = 1;
+    uint64_t *there = map_at(nullptr, KIB), word = 1;
     skua_mem *mem = register_memory(pair.b, there, KIB);
     skua_rma put = access_to(&pair, mem, 0, &word, sizeof word);
     assert_ok(skua_put(&put));
@@ -93,7 +93,7 @@ TEST(a_revoked_key_touches_nothing_and_leaves_the_link_usable, ANY)
     mem = register_memory(pair.b, there, KIB);
     word = 2;
     for (size_t i = 0; i < 10; i++)
-        assert_ok(skua_iput(&put, NULL));
+        assert_ok(skua_iput(&put, nullptr));
     skua_ep_unlock(pair.a->ep);
     assert_err(flush(&pair), SKUA_ERR_ACCESS);
     assert_int_equal(*there, 1);

@@ -41,7 +41,7 @@ TEST(a_few_pieces_are_pinned_at_a_time_and_fit_the_usual_limit, ANY)
     struct pair pair = pair_on_rails(1);
     size_t pinned = pinned_bytes();
     struct shipment shipment;
-    shipment_start(&shipment, &pair, map_at(NULL, HUGE), map_at(NULL, HUGE), HUGE);
+    shipment_start(&shipment, &pair, map_at(nullptr, HUGE), map_at(nullptr, HUGE), HUGE);
     while (!skua_mq_test(&shipment.recv))
         if (poll_all())
             assert_in_range(pinned_bytes() - pinned, 0, 4 * MIB);
@@ -53,7 +53,7 @@ TEST(a_few_pieces_are_pinned_at_a_time_and_fit_the_usual_limit, ANY)
 TEST(a_fork_leaves_the_parent_its_registered_pages, ANY)
 {
     struct pair pair = pair_on_rails(1);
-    void *from = map_at(NULL, MIB), *into = map_at(NULL, MIB);
+    void *from = map_at(nullptr, MIB), *into = map_at(nullptr, MIB);
     register_memory(pair.a, from, MIB);
     register_memory(pair.b, into, MIB);
     ship(&pair, from, into, MIB);
@@ -69,6 +69,6 @@ TEST(a_fork_leaves_the_parent_its_registered_pages, ANY)
     assert_counter(pair.b, "rdma_read_bytes", 2 * MIB);
     close(gate[0]);
     close(gate[1]);
-    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_int_equal(waitpid(child, nullptr, 0), child);
     ship(&pair, from, into, MIB);
 }

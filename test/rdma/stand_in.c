@@ -9,7 +9,7 @@ TEST(an_offered_message_follows_its_call_to_udp, ANY)
     skua_epaddr *to_b = dial(a, b);
     assert_string_equal(skua_epaddr_transport(to_b), "verbs");
     struct op *send = post_send(to_b, numbered(0, MIB));
-    struct op *recv = post_recv(b, any_tag(NULL), MIB);
+    struct op *recv = post_recv(b, any_tag(nullptr), MIB);
     assert_ok(finish(send));
     expect_letter(recv, skua_epaddr_find(b->ep, a->epid), numbered(0, MIB));
     assert_string_equal(skua_epaddr_transport(to_b), "udp");
@@ -44,7 +44,7 @@ static void start_any(struct slot_in_use *slot, const struct pair *pair, skua_rm
         return;
     }
     assert_ok(skua_mq_irecv(pair->b->ep,
-                            &(skua_recv){ exactly(NULL, tag), there, .capacity = size },
+                            &(skua_recv){ exactly(nullptr, tag), there, .capacity = size },
                             &slot->requests[0]));
     assert_ok(skua_mq_isend(&(skua_send){ pair->to_b, tag, rma.local, .length = size },
                             &slot->requests[1]));
@@ -65,10 +65,10 @@ TEST(all_arrives_while_lanes_break_and_regions_come_and_go, ANY)
 {
     struct node *a = node_open_on("frail1,frail2");
     struct pair pair = pair_of(a, node_open_on("frail3,frail4"));
-    char *here = map_at(NULL, SLOTS * SLOT_SIZE), *there = map_at(NULL, SLOTS * SLOT_SIZE);
-    skua_mem *target = register_memory(pair.b, there, SLOTS * SLOT_SIZE / 2), *local = NULL;
+    char *here = map_at(nullptr, SLOTS * SLOT_SIZE), *there = map_at(nullptr, SLOTS * SLOT_SIZE);
+    skua_mem *target = register_memory(pair.b, there, SLOTS * SLOT_SIZE / 2), *local = nullptr;
     skua_mem *unpinnable = register_memory(pair.b, there, SLOTS * SLOT_SIZE);
-    struct slot_in_use slots[SLOTS] = { 0 };
+    struct slot_in_use slots[SLOTS] = {};
     struct rng rng = rng_make(0);
     for (size_t step = 0; step < 500; step++) {
         size_t number = rng_below(&rng, SLOTS), at = number * SLOT_SIZE;
@@ -76,7 +76,7 @@ TEST(all_arrives_while_lanes_break_and_regions_come_and_go, ANY)
         if (rng_one_in(&rng, 20)) {
             if (local)
                 skua_mem_free(local);
-            local = local ? NULL : register_memory(a, here, SLOTS * SLOT_SIZE / 2);
+            local = local ? nullptr : register_memory(a, here, SLOTS * SLOT_SIZE / 2);
         }
         uint64_t key = skua_mem_key(number < SLOTS / 2 ? target : unpinnable);
         start_any(&slots[number], &pair, (skua_rma){ { pair.to_b, key, at }, .local = here + at },

@@ -25,7 +25,7 @@ static void check(skua_subnet_err error)
         errx(EXIT_FAILURE, "%s", skua_subnet_last_error());
 }
 
-static void arrived(__attribute__((unused)) void *context, skua_subnet_err error)
+static void arrived([[maybe_unused]] void *context, skua_subnet_err error)
 {
     check(error);
     outstanding--;
@@ -34,7 +34,7 @@ static void arrived(__attribute__((unused)) void *context, skua_subnet_err error
 static void find_hosts(skua_subnet *subnet)
 {
     skua_subnet_fabric *fabric;
-    check(skua_subnet_discover(subnet, false, &fabric, NULL, NULL));
+    check(skua_subnet_discover(subnet, false, &fabric, nullptr, nullptr));
     for (size_t i = 0; i < fabric->node_count && host_count < MAX_HOSTS; i++)
         if (!fabric->nodes[i]->is_switch)
             hosts[host_count++].query.dgid.guid = fabric->nodes[i]->ports[1].guid;
@@ -48,7 +48,7 @@ static nsec_t time_paths(skua_subnet *subnet, skua_subnet_done done)
     nsec_t start = clock_now();
     outstanding = done ? host_count : 0;
     for (size_t i = 0; i < host_count; i++)
-        check(skua_subnet_resolve_path(subnet, &hosts[i].query, &hosts[i].path, done, NULL));
+        check(skua_subnet_resolve_path(subnet, &hosts[i].query, &hosts[i].path, done, nullptr));
     while (outstanding)
         skua_subnet_wait(subnet, SKUA_SUBNET_NEVER);
     nsec_t time = clock_now() - start;
@@ -66,11 +66,11 @@ static nsec_t time_program(const char *program, const char *argument)
     posix_spawn_file_actions_t silence;
     posix_spawn_file_actions_init(&silence);
     posix_spawn_file_actions_addopen(&silence, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    char *argv[] = { (char *)program, (char *)argument, NULL };
+    char *argv[] = { (char *)program, (char *)argument, nullptr };
     pid_t pid;
     int status;
     nsec_t start = clock_now();
-    if (posix_spawnp(&pid, program, &silence, NULL, argv, environ) ||
+    if (posix_spawnp(&pid, program, &silence, nullptr, argv, environ) ||
         waitpid(pid, &status, 0) < 0 || status)
         errx(EXIT_FAILURE, "%s failed", program);
     posix_spawn_file_actions_destroy(&silence);
@@ -112,9 +112,9 @@ int main(int argc, char **argv)
 
     nsec_t together[ROUNDS], singly[ROUNDS], ours[ROUNDS], theirs[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        singly[round] = time_paths(subnet, NULL);
+        singly[round] = time_paths(subnet, nullptr);
         together[round] = time_paths(subnet, arrived);
-        theirs[round] = time_program("ibnetdiscover", NULL);
+        theirs[round] = time_program("ibnetdiscover", nullptr);
         ours[round] = time_program(argv[1], "discover");
     }
     skua_subnet_close(subnet);

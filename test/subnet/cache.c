@@ -76,7 +76,7 @@ static pid_t await_stop(pid_t pid)
 static void end(pid_t pid)
 {
     kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
+    waitpid(pid, nullptr, 0);
 }
 
 static void learn_seven(void)
@@ -103,7 +103,7 @@ static void it_lives_as_long_as_any_member(UNUSED void **state)
 static struct {
     pthread_barrier_t start;
     _Atomic unsigned claims;
-} * race;
+} *race;
 
 static void want_every_key(void)
 {
@@ -119,7 +119,7 @@ static void want_every_key(void)
 
 static void ranks_that_start_together_ask_once(void **state)
 {
-    race = mmap(NULL, sizeof *race, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    race = mmap(nullptr, sizeof *race, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pthread_barrierattr_t shared;
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
@@ -188,7 +188,7 @@ static void hold_the_lock(void)
 
 static void a_member_stuck_in_the_lock_stops_nobody(UNUSED void **state)
 {
-    if (syscall(SYS_get_robust_list, 0, &(void *){ NULL }, &(size_t){ 0 }) < 0) {
+    if (syscall(SYS_get_robust_list, 0, &(void *){ nullptr }, &(size_t){}) < 0) {
         print_message("[  SKIPPED ] there are no robust mutexes here\n");
         skip();
     }
@@ -278,5 +278,5 @@ int main(void)
         cmocka_unit_test_setup(a_founder_that_is_descheduled_is_waited_for, next_port),
         cmocka_unit_test_setup(another_user_is_not_trusted, next_port),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -34,7 +34,7 @@ static skua_subnet_path path_to(uint64_t guid)
 {
     skua_subnet_path path;
     if (skua_subnet_resolve_path(subnet, &(skua_subnet_path_query){ .dgid.guid = guid }, &path,
-                                 NULL, NULL))
+                                 nullptr, nullptr))
         fail_msg("%s", skua_subnet_last_error());
     assert_int_equal(path.dgid.guid, guid);
     return path;
@@ -44,7 +44,7 @@ static skua_subnet_path path_to(uint64_t guid)
 static uint16_t true_lid(unsigned host)
 {
     skua_subnet_fabric *fabric;
-    assert_int_equal(skua_subnet_discover(subnet, false, &fabric, NULL, NULL), 0);
+    assert_int_equal(skua_subnet_discover(subnet, false, &fabric, nullptr, nullptr), 0);
     assert_int_equal(fabric->nodes[host]->ports[1].guid, guid_of(host));
     uint16_t lid = fabric->nodes[host]->ports[1].lid;
     skua_subnet_fabric_free(fabric);
@@ -79,7 +79,7 @@ static void a_host_asks_for_each_path_once(UNUSED void **state)
 {
     for (int rank = 0; rank < RANKS; rank++)
         if (!fork())
-            _exit(execl(self, self, "rank", NULL));
+            _exit(execl(self, self, "rank", nullptr));
     int queries = 0;
     for (int rank = 0, status; rank < RANKS; rank++) {
         assert_true(wait(&status) > 0 && WIFEXITED(status));
@@ -96,30 +96,32 @@ static void lids_and_guids_resolve_both_ways(UNUSED void **state)
     uint16_t base = true_lid(5);
     for (uint16_t offset = 0; offset < 4; offset++) {
         skua_subnet_identity port;
-        assert_int_equal(skua_subnet_resolve_lid(subnet, base + offset, &port, NULL, NULL), 0);
+        assert_int_equal(skua_subnet_resolve_lid(subnet, base + offset, &port, nullptr, nullptr),
+                         0);
         assert_true(port.port_guid == guid_of(5) && port.base_lid == base && port.lmc == 2);
 
         skua_subnet_path path;
         skua_subnet_path_query query = { .dlid = base + offset, .slid = info().lid + offset };
-        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &path, NULL, NULL), 0);
+        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &path, nullptr, nullptr), 0);
         assert_true(path.dlid == query.dlid && path.slid == query.slid);
     }
     uint8_t record[SKUA_SUBNET_RECORD_MAX];
     skua_subnet_query guids = {
         SKUA_SUBNET_GUID_INFO_RECORD, 0, SKUA_SUBNET_BY_LID, { 0, (uint8_t)base }
     };
-    assert_int_equal(skua_subnet_get(subnet, &guids, record, NULL, NULL), SKUA_SUBNET_ERR_TOO_MANY);
+    assert_int_equal(skua_subnet_get(subnet, &guids, record, nullptr, nullptr),
+                     SKUA_SUBNET_ERR_TOO_MANY);
 
     skua_subnet_table table;
     skua_subnet_query paths = { .attribute = SKUA_SUBNET_PATH_RECORD,
                                 .mask = SKUA_SUBNET_PATH_BY_SLID };
     mad_set_field(paths.record, 0, IB_SA_PR_SLID_F, info().lid);
-    assert_int_equal(skua_subnet_get_table(subnet, &paths, &table, NULL, NULL),
+    assert_int_equal(skua_subnet_get_table(subnet, &paths, &table, nullptr, nullptr),
                      SKUA_SUBNET_ERR_TRUNCATED);
     assert_int_equal(table.count, 0);
     paths.mask |= SKUA_SUBNET_PATH_BY_DLID;
     mad_set_field(paths.record, 0, IB_SA_PR_DLID_F, base);
-    assert_int_equal(skua_subnet_get_table(subnet, &paths, &table, NULL, NULL), 0);
+    assert_int_equal(skua_subnet_get_table(subnet, &paths, &table, nullptr, nullptr), 0);
     assert_int_equal(table.count, 1);
     free(table.records);
 }
@@ -128,7 +130,7 @@ static void note_end(struct transaction *transaction, skua_subnet_err err,
                      UNUSED const struct packet *response)
 {
     assert_int_equal(err, SKUA_SUBNET_OK);
-    transaction->done = NULL;
+    transaction->done = nullptr;
 }
 
 static void an_alias_guid_leads_to_its_port(UNUSED void **state)
@@ -145,15 +147,15 @@ static void an_alias_guid_leads_to_its_port(UNUSED void **state)
         skua_subnet_wait(subnet, SKUA_SUBNET_NEVER);
 
     skua_subnet_identity port;
-    assert_int_equal(skua_subnet_resolve_guid(subnet, ALIAS, &port, NULL, NULL), 0);
+    assert_int_equal(skua_subnet_resolve_guid(subnet, ALIAS, &port, nullptr, nullptr), 0);
     assert_true(port.port_guid == guid_of(6) && port.base_lid == lid);
     assert_int_equal(path_to(ALIAS).dlid, lid);
-    assert_int_equal(skua_subnet_resolve_guid(subnet, ALIAS + 1, &port, NULL, NULL),
+    assert_int_equal(skua_subnet_resolve_guid(subnet, ALIAS + 1, &port, nullptr, nullptr),
                      SKUA_SUBNET_ERR_NO_RECORDS);
 
     skua_subnet_table table;
     query.mask = SKUA_SUBNET_BY_LID;
-    assert_int_equal(skua_subnet_get_table(subnet, &query, &table, NULL, NULL), 0);
+    assert_int_equal(skua_subnet_get_table(subnet, &query, &table, nullptr, nullptr), 0);
     assert_int_equal(table.count, 4);
     assert_int_equal(field64(table.records + table.stride, IB_SA_GIR_GUID2_F), ALIAS);
     free(table.records);
@@ -163,7 +165,7 @@ static void an_alias_guid_leads_to_its_port(UNUSED void **state)
 static void let_trust_lapse(void)
 {
     struct timespec period = to_timespec(WATCH_PERIOD + 50 * MSEC);
-    nanosleep(&period, NULL);
+    nanosleep(&period, nullptr);
 }
 
 static void a_restarted_sm_empties_the_cache(UNUSED void **state)
@@ -205,7 +207,7 @@ int main(int argc, char **argv)
     self = argv[0];
     if (!getenv("SUBNET_DIR")) {
         setenv("SUBNET_OPENSM", "--lmc 2", true);
-        return execl("test/subnet/with-subnet", "with-subnet", self, NULL);
+        return execl("test/subnet/with-subnet", "with-subnet", self, nullptr);
     }
     /* Simulated subnets all have the same GUIDs. */
     skua_subnet_opts opts = { .size = sizeof opts, .cache_group = getenv("SUBNET_DIR") };
@@ -219,7 +221,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_restarted_sm_empties_the_cache),
         cmocka_unit_test(a_query_follows_the_sm_to_another_host),
     };
-    int status = argc > 1 ? connect_to_all() : cmocka_run_group_tests(tests, NULL, NULL);
+    int status = argc > 1 ? connect_to_all() : cmocka_run_group_tests(tests, nullptr, nullptr);
     skua_subnet_close(subnet);
     return status;
 }

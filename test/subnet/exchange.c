@@ -4,7 +4,7 @@
 #include "test/subnet/model.h"
 #include "test/support/unit.h"
 
-#define TIMEOUT (10 * SEC)
+constexpr nsec_t TIMEOUT = 10 * SEC;
 
 static struct model model;
 
@@ -317,5 +317,5 @@ int main(void)
         cmocka_unit_test(a_redirection_is_followed_but_not_for_ever),
         cmocka_unit_test(only_the_paired_method_ends_a_transaction),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -53,7 +53,7 @@ static bool peek(void)
 static void pop(void)
 {
     free(head.message);
-    head.message = NULL;
+    head.message = nullptr;
 }
 
 int umad_close_port(UNUSED int portid)

@@ -51,17 +51,17 @@ static skua_subnet *begin(void)
         abort();
     subnet->watch.trusted_until = NEVER;
     request_count = 0;
-    results = (struct results){ .fabric = NULL };
+    results = (struct results){ .fabric = nullptr };
     skua_subnet_query nodes = { SKUA_SUBNET_NODE_RECORD, 0, SKUA_SUBNET_BY_LID, { 0, 1 } };
     skua_subnet_query guids = { SKUA_SUBNET_GUID_INFO_RECORD, 0, SKUA_SUBNET_BY_LID, { 0, 1 } };
     skua_subnet_path_query path = { .dlid = 1 };
     outstanding = 6;
-    skua_subnet_get_table(subnet, &nodes, &results.nodes, ended, NULL);
-    skua_subnet_get_table(subnet, &guids, &results.guids, ended, NULL);
-    skua_subnet_get(subnet, &nodes, results.record, ended, NULL);
-    skua_subnet_resolve_path(subnet, &path, &results.path, ended, NULL);
-    skua_subnet_resolve_guid(subnet, 1, &results.identity, ended, NULL);
-    skua_subnet_discover(subnet, true, &results.fabric, ended, NULL);
+    skua_subnet_get_table(subnet, &nodes, &results.nodes, ended, nullptr);
+    skua_subnet_get_table(subnet, &guids, &results.guids, ended, nullptr);
+    skua_subnet_get(subnet, &nodes, results.record, ended, nullptr);
+    skua_subnet_resolve_path(subnet, &path, &results.path, ended, nullptr);
+    skua_subnet_resolve_guid(subnet, 1, &results.identity, ended, nullptr);
+    skua_subnet_discover(subnet, true, &results.fabric, ended, nullptr);
     skua_subnet_progress(subnet);
     return subnet;
 }

@@ -43,8 +43,8 @@ static int close_subnet(UNUSED void **state)
 {
     skua_subnet_close(subnet);
     skua_subnet_fabric_free(fabric);
-    subnet = NULL;
-    fabric = NULL;
+    subnet = nullptr;
+    fabric = nullptr;
     return (int)stand_in_ids;
 }
 
@@ -69,9 +69,9 @@ static void tables_come_assembled(void **state)
         skua_subnet_table all, none;
         fabric = model_fabric(*nodes);
         open_subnet(false, 0);
-        assert_int_equal(skua_subnet_get_table(subnet, &query, &all, count, NULL), 0);
+        assert_int_equal(skua_subnet_get_table(subnet, &query, &all, count, nullptr), 0);
         query.mask = SKUA_SUBNET_BY_LID;
-        assert_int_equal(skua_subnet_get_table(subnet, &query, &none, count, NULL), 0);
+        assert_int_equal(skua_subnet_get_table(subnet, &query, &none, count, nullptr), 0);
         assert_int_equal(outcomes[SKUA_SUBNET_OK], 0);
         run_loop();
         assert_int_equal(outcomes[SKUA_SUBNET_OK], 2);
@@ -109,7 +109,7 @@ static void a_served_table_crosses_in_segments(UNUSED void **state)
     skua_subnet_query query = { .attribute = SKUA_SUBNET_NODE_RECORD };
     skua_subnet_table table;
     fake_umad.on_send = loop_back;
-    assert_int_equal(skua_subnet_get_table(subnet, &query, &table, NULL, NULL), 0);
+    assert_int_equal(skua_subnet_get_table(subnet, &query, &table, nullptr, nullptr), 0);
     qsort(table.records, table.count, table.stride, by_lid);
     assert_true(model_is_whole(&table, NODES));
     free(table.records);
@@ -118,7 +118,7 @@ static void a_served_table_crosses_in_segments(UNUSED void **state)
 static void try_to_wait(void *context, UNUSED skua_subnet_err err)
 {
     *(skua_subnet_err *)context =
-        skua_subnet_resolve_lid(subnet, 1, &(skua_subnet_identity){ 0 }, NULL, NULL);
+        skua_subnet_resolve_lid(subnet, 1, &(skua_subnet_identity){}, nullptr, nullptr);
 }
 
 static void operations_end_once_or_are_cancelled(void **state)
@@ -141,11 +141,11 @@ static void operations_end_once_or_are_cancelled(void **state)
     skua_subnet_fabric *swept;
     for (int round = 0; round < 2; round++) {
         skua_subnet_progress(subnet); /* The first round's are sent, the second's only queued. */
-        assert_int_equal(skua_subnet_get_table(subnet, &query, &table, count, NULL), 0);
-        assert_int_equal(skua_subnet_resolve_lid(subnet, 1, &identity, count, NULL), 0);
-        assert_int_equal(skua_subnet_discover(subnet, true, &swept, count, NULL), 0);
+        assert_int_equal(skua_subnet_get_table(subnet, &query, &table, count, nullptr), 0);
+        assert_int_equal(skua_subnet_resolve_lid(subnet, 1, &identity, count, nullptr), 0);
+        assert_int_equal(skua_subnet_discover(subnet, true, &swept, count, nullptr), 0);
         assert_int_equal(
-            skua_subnet_smp_get(subnet, &(skua_subnet_smp){ .lid = 1 }, record, count, NULL), 0);
+            skua_subnet_smp_get(subnet, &(skua_subnet_smp){ .lid = 1 }, record, count, nullptr), 0);
     }
     close_subnet(state);
     assert_int_equal(outcomes[SKUA_SUBNET_ERR_CLOSED], 8);
@@ -154,13 +154,13 @@ static void operations_end_once_or_are_cancelled(void **state)
 static void a_roce_port_is_no_subnet(UNUSED void **state)
 {
     fake_umad = (struct fake_umad){ .link_layer = "Ethernet" };
-    assert_int_equal(skua_subnet_open(NULL, &subnet), SKUA_SUBNET_ERR_NO_DEVICE);
+    assert_int_equal(skua_subnet_open(nullptr, &subnet), SKUA_SUBNET_ERR_NO_DEVICE);
     assert_contains(skua_subnet_last_error(), "RoCE");
 }
 
 static skua_subnet_err resolve(skua_subnet_path_query query, skua_subnet_path *path)
 {
-    return skua_subnet_resolve_path(subnet, &query, path, NULL, NULL);
+    return skua_subnet_resolve_path(subnet, &query, path, nullptr, nullptr);
 }
 
 static void without_umad_paths_come_through_rdmacm(UNUSED void **state)
@@ -171,7 +171,7 @@ static void without_umad_paths_come_through_rdmacm(UNUSED void **state)
     stand_in_routes = 0;
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         skua_subnet_path_query query = { .dgid.guid = 1 + i % PEERS };
-        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &paths[i], count, NULL), 0);
+        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &paths[i], count, nullptr), 0);
     }
     run_loop();
     assert_int_equal(stand_in_routes, PEERS);
@@ -207,12 +207,12 @@ static void silence_through_rdmacm_is_an_error(void **state)
     open_subnet(true, 200 * MSEC);
     for (uint64_t prefix = 1; prefix <= 100; prefix++) {
         skua_subnet_path_query query = { .dgid = { prefix, GUID_SILENT } };
-        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &path, count, NULL), 0);
+        assert_int_equal(skua_subnet_resolve_path(subnet, &query, &path, count, nullptr), 0);
     }
     run_loop();
     assert_int_equal(outcomes[SKUA_SUBNET_ERR_TIMEOUT], 100);
     skua_subnet_resolve_path(subnet, &(skua_subnet_path_query){ .dgid.guid = 1 }, &path, count,
-                             NULL);
+                             nullptr);
     skua_subnet_progress(subnet);
     close_subnet(state);
     assert_int_equal(outcomes[SKUA_SUBNET_ERR_CLOSED], 1);
@@ -232,7 +232,7 @@ static void rdmacm_waits_for_an_sa_that_is_restarting(void **state)
     open_subnet(true, SEC);
     stand_in_unready = 1;
     skua_subnet_resolve_path(subnet, &(skua_subnet_path_query){ .dgid.guid = 1 }, &path, count,
-                             NULL);
+                             nullptr);
     while (stand_in_unready)
         skua_subnet_progress(subnet);
     sleep(1); /* The caller's absence does not use up the timeout. */
@@ -258,5 +258,5 @@ int main(void)
         cmocka_unit_test_teardown(silence_through_rdmacm_is_an_error, close_subnet),
         cmocka_unit_test_teardown(rdmacm_waits_for_an_sa_that_is_restarting, close_subnet),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LATENCY (50 * USEC)
+constexpr nsec_t LATENCY = 50 * USEC;
 
 static void *allocate(size_t count, size_t size)
 {
@@ -49,7 +49,7 @@ skua_subnet_fabric *model_fabric(size_t count)
 bool model_is_whole(const skua_subnet_table *table, size_t count)
 {
     for (unsigned lid = 1; lid <= table->count; lid++) {
-        uint8_t wanted[SKUA_SUBNET_RECORD_MAX] = { 0 };
+        uint8_t wanted[SKUA_SUBNET_RECORD_MAX] = {};
         mad_set_field(wanted, 0, IB_SA_NR_LID_F, lid);
         mad_set_field(wanted, 0, IB_SA_NR_TYPE_F, IB_NODE_CA);
         mad_set_field64(wanted, 0, IB_SA_NR_GUID_F, lid);

@@ -1,7 +1,7 @@
 SIMULATOR_PACKAGES := ibsim-utils libumad2sim0 infiniband-diags
 # Installing opensm starts it on every InfiniBand port, where it could take over a real subnet.
 SIMULATOR_PACKAGES += $(if $(wildcard /sys/class/infiniband/*),,opensm)
-TEST_PACKAGES += $(SIMULATOR_PACKAGES) libcmocka-dev jq graphviz clang libclang-rt-dev
+TEST_PACKAGES += $(SIMULATOR_PACKAGES) libcmocka-dev jq graphviz $(CLANG_PACKAGES)
 
 .PHONY: bench-subnet
 bench-subnet:
@@ -31,6 +31,6 @@ $(SUBNET_TESTS)/librdmacm.so.1: $(call objects,test/subnet/unprivileged.c)
 $(SUBNET_TESTS)/fuzzer: $(addprefix test/subnet/,fuzz.c model.c fake_umad.c) \
 		$(wildcard subnet/*.[ch] test/subnet/*.h base/*.[ch]) include/skua_subnet.h
 	@mkdir -p $(@D)
-	clang $(LANGUAGE) $(CPPFLAGS) -O1 -g -fsanitize=fuzzer,address,undefined \
+	$(CLANG) $(LANGUAGE) $(CPPFLAGS) -O1 -g -fsanitize=fuzzer,address,undefined \
 		-fno-sanitize-recover=all -o $@ $(filter %.c,$^) $(SUBNET_LIBS)
 endif

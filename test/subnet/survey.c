@@ -94,7 +94,7 @@ static void survey_port(uint16_t lid, uint8_t number)
         skua_subnet_query query = { .attribute = kinds[i].attribute, .mask = kinds[i].key_mask };
         mad_set_field(query.record, 0, IB_SA_NR_LID_F, lid);
         query.record[2] = query.attribute == SKUA_SUBNET_PORT_INFO_RECORD ? number : 0;
-        if (skua_subnet_get(subnet, &query, query.record, NULL, NULL))
+        if (skua_subnet_get(subnet, &query, query.record, nullptr, nullptr))
             ask_both_ways(&query);
         else
             vary(query, kinds[i].key_mask, kinds[i].key_size, kinds[i].bits);
@@ -110,7 +110,7 @@ static void survey_edges(uint16_t lid)
         query.record[2] = blocks[i / 2];
         ask_both_ways(&query);
     }
-    query = (skua_subnet_query){ SKUA_SUBNET_PORT_INFO_RECORD, 1U << 31, 1 << 7, { 0 } };
+    query = (skua_subnet_query){ SKUA_SUBNET_PORT_INFO_RECORD, 1U << 31, 1 << 7, {} };
     mad_set_field(query.record + offsetof(struct port_record, info), 0, IB_PORT_CAPMASK_F,
                   PORT_IS_SM);
     ask_both_ways(&query);
@@ -125,8 +125,8 @@ int main(int argc, char **argv)
     if (skua_subnet_open(&(skua_subnet_opts){ .size = sizeof(skua_subnet_opts) }, &subnet))
         errx(EXIT_FAILURE, "%s", skua_subnet_last_error());
     for (int i = 1; i + 1 < argc; i += 2) {
-        uint16_t lid = (uint16_t)strtoul(argv[i], NULL, 10);
-        survey_port(lid, (uint8_t)strtoul(argv[i + 1], NULL, 10));
+        uint16_t lid = (uint16_t)strtoul(argv[i], nullptr, 10);
+        survey_port(lid, (uint8_t)strtoul(argv[i + 1], nullptr, 10));
         survey_edges(lid);
     }
     while (outstanding)

@@ -257,5 +257,5 @@ int main(void)
         cmocka_unit_test(the_receiver_gives_up),
         cmocka_unit_test(the_store_gives_aliases_but_no_keys),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -2,7 +2,6 @@
 #ifndef TEST_SUPPORT_RANDOM_H
 #define TEST_SUPPORT_RANDOM_H
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -14,7 +13,7 @@ struct rng {
 static inline unsigned test_seed(void)
 {
     const char *text = getenv("TEST_SEED");
-    return text ? (unsigned)strtoul(text, NULL, 0) : 1;
+    return text ? (unsigned)strtoul(text, nullptr, 0) : 1;
 }
 
 static inline struct rng rng_make(unsigned stream)

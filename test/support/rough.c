@@ -35,7 +35,7 @@ struct rough *rough_enter(struct ptl *ptl)
     bool endpoint_is_locked = !rough->depth || pthread_equal(rough->caller, pthread_self());
     rough_require(endpoint_is_locked);
     free(rough->reserved); /* It was given up. */
-    rough->reserved = NULL;
+    rough->reserved = nullptr;
     rough->caller = pthread_self();
     rough->depth++;
     return rough;
@@ -109,7 +109,7 @@ static void end_free(struct rough_end *end, skua_err peers_fate)
     rough_drop_frames(end);
     rough_drop_memory(end);
     if (end->other) {
-        end->other->other = NULL;
+        end->other->other = nullptr;
         end->other->fate = peers_fate;
         rough_wake(end->other->owner);
     }
@@ -125,7 +125,7 @@ static struct rough_end *oldest_end(struct rough *rough, uint64_t epid)
         if (end->peer_epid == epid)
             return end;
     }
-    return NULL;
+    return nullptr;
 }
 
 static skua_err rough_open(const struct ptl_params *params, struct ptl **ptl)
@@ -178,7 +178,7 @@ static struct rough_end *call(struct rough *rough, const struct ptl_addr *addr)
         }
         return end;
     }
-    return NULL;
+    return nullptr;
 }
 
 static skua_err rough_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **link)
@@ -202,7 +202,7 @@ static void rough_disconnect(struct ptl_link *link)
     struct rough *rough = end->owner;
     rough_require(cancellation_is_off());
     rough_require(!rough->polling || rough->losing == end);
-    rough->losing = NULL;
+    rough->losing = nullptr;
     end_free(end, SKUA_ERR_CLOSED);
     rough_leave(rough);
 }
@@ -261,7 +261,7 @@ static int rough_poll(struct ptl *ptl, bool thorough UNUSED)
     }
     rough->polling = false;
     if (events && rough->armed) {
-        syscall(SYS_read, ptl->fd, &(uint64_t){ 0 }, sizeof(uint64_t));
+        syscall(SYS_read, ptl->fd, &(uint64_t){}, sizeof(uint64_t));
         rough->armed = rough->rung = false;
     }
     rough_leave(rough);

@@ -46,7 +46,7 @@ struct rough_end {
     struct rough *owner;
     struct list in_owner;
     uint64_t peer_epid;
-    struct rough_end *other; /* NULL once the peer is gone, and fate says why. */
+    struct rough_end *other; /* nullptr once the peer is gone, and fate says why. */
     skua_err fate;
     bool known; /* The engine has this link. */
     struct list inbox;
@@ -79,7 +79,7 @@ struct rough_frame {
 extern const struct ptl_ops rough_ops;
 
 #define rough_require(promise) ((promise) ? (void)0 : rough_broken(#promise, __func__))
-_Noreturn void rough_broken(const char *promise, const char *op);
+[[noreturn]] void rough_broken(const char *promise, const char *op);
 
 /* One lock guards every endpoint's state. Each op holds it, except while it calls the engine. */
 struct rough *rough_enter(struct ptl *ptl);

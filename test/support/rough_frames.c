@@ -10,13 +10,13 @@ static unsigned char *frame_bytes(struct rough_frame *frame)
     return (unsigned char *)frame->words;
 }
 
-/* A frame of up to size bytes, or NULL to refuse. */
+/* A frame of up to size bytes, or nullptr to refuse. */
 static struct rough_frame *frame_make(struct rough_end *end, size_t size)
 {
     struct rough *rough = end->owner;
     if (!end->other || end->other->inbox_count >= INBOX_FRAMES || rough_balks(rough)) {
         rough->counters[ROUGH_REFUSED]++;
-        return NULL;
+        return nullptr;
     }
     size_t cut = rng_one_in(&rough->rng, 3) ? rng_below(&rough->rng, MAX_FRAME) : 0;
     size = min_size(size, max_size(MAX_FRAME - cut, PTL_MIN_FRAME));
@@ -28,7 +28,7 @@ static struct rough_frame *frame_make(struct rough_end *end, size_t size)
 static void frame_free(struct rough_frame *frame)
 {
     if (frame->loan)
-        frame->loan->frame = NULL;
+        frame->loan->frame = nullptr;
     explicit_bzero(frame->words, frame->size);
     free(frame);
 }
@@ -59,7 +59,7 @@ void *rough_reserve(struct ptl_link *link, size_t *size)
     struct rough_frame *frame = end->owner->reserved = frame_make(end, *size);
     rough_leave(end->owner);
     if (!frame)
-        return NULL;
+        return nullptr;
     *size = frame->size;
     return frame->words;
 }
@@ -68,7 +68,7 @@ void rough_commit(struct ptl_link *link, size_t size)
 {
     struct rough *rough = container_of(link->ptl, struct rough, ptl);
     struct rough_frame *frame = rough->reserved;
-    rough->reserved = NULL;
+    rough->reserved = nullptr;
     struct rough_end *end = rough_enter_link(link);
     rough_require(frame && frame->from == end);
     rough_require(size > 0 && size <= frame->size);
@@ -102,8 +102,8 @@ size_t rough_lend(struct ptl_link *link, const void *head, size_t head_size, con
 void rough_fill_frame(struct rough_job *loan)
 {
     memcpy(frame_bytes(loan->frame) + loan->span.offset, loan->span.local, loan->span.size);
-    loan->frame->loan = NULL;
-    loan->frame = NULL;
+    loan->frame->loan = nullptr;
+    loan->frame = nullptr;
     loan->succeeded = true;
 }
 
@@ -144,7 +144,7 @@ void rough_drop_frames(struct rough_end *end)
         return;
     bool broken = false;
     list_each (item, &end->other->inbox) {
-        broken |= container_of(item, struct rough_frame, in_inbox)->loan != NULL;
+        broken |= container_of(item, struct rough_frame, in_inbox)->loan != nullptr;
         if (broken)
             frame_free(inbox_take(end->other, item));
     }

@@ -19,7 +19,7 @@ static struct window *window_find(struct rough_end *end, const struct ptl_key *k
         if (memcmp(&window->key, key, sizeof *key) == 0)
             return window;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool open_window(struct ptl_link *link, struct window window, struct ptl_key *key)
@@ -80,7 +80,7 @@ bool rough_conceal(struct ptl_link *link, const struct ptl_key *key)
 {
     struct rough_end *end = rough_enter_link(link);
     struct window *window = window_find(end, key);
-    rough_require(window != NULL);
+    rough_require(window != nullptr);
     bool concealed = !window->writable || !rough_balks(end->owner);
     if (concealed) {
         list_remove(&window->in_end);
@@ -94,7 +94,7 @@ bool rough_conceal(struct ptl_link *link, const struct ptl_key *key)
 static bool copy_span(struct rough_end *end, const struct rough_job *job)
 {
     const struct ptl_span *span = &job->span;
-    struct window *window = end->other ? window_find(end->other, &job->key) : NULL;
+    struct window *window = end->other ? window_find(end->other, &job->key) : nullptr;
     if (!window)
         return false;
     bool reading = job->kind == JOB_READ;

@@ -7,7 +7,7 @@
 
 const struct ptl_ops *ptl_transports[COUNT_OF(product_transports) + 1];
 
-__attribute__((constructor)) static void list_transports(void)
+[[gnu::constructor]] static void list_transports(void)
 {
     size_t count = 0;
     for (; product_transports[count]; count++)

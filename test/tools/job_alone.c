@@ -15,7 +15,7 @@ static void alone_is_a_job_of_one(void **state UNUSED)
 {
     skua_job *job;
     skua_epaddr *peer;
-    assert_ok(skua_job_join(NULL, &job));
+    assert_ok(skua_job_join(nullptr, &job));
     assert_int_equal(skua_job_rank(job), 0);
     assert_int_equal(skua_job_size(job), 1);
     assert_ok(skua_job_peer(job, 0, &peer));
@@ -48,23 +48,23 @@ static void a_bad_environment_is_named(void **state UNUSED)
 {
     skua_job *job;
     setenv("PMI_FD", "three", 1);
-    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_ARGUMENT, "PMI_FD is 'three'");
+    assert_refused(skua_job_join(nullptr, &job), SKUA_ERR_ARGUMENT, "PMI_FD is 'three'");
     setenv("PMI_FD", "999", 1);
-    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_ARGUMENT, "PMI_SIZE");
+    assert_refused(skua_job_join(nullptr, &job), SKUA_ERR_ARGUMENT, "PMI_SIZE");
     setenv("PMI_SIZE", "2", 1);
     setenv("PMI_RANK", "2", 1);
-    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_ARGUMENT, "PMI_RANK is '2'");
+    assert_refused(skua_job_join(nullptr, &job), SKUA_ERR_ARGUMENT, "PMI_RANK is '2'");
     setenv("PMI_RANK", "1", 1);
-    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_SYSTEM, "Bad file descriptor");
+    assert_refused(skua_job_join(nullptr, &job), SKUA_ERR_SYSTEM, "Bad file descriptor");
 }
 
 static void tasks_that_cannot_meet_do_not_run_apart(void **state UNUSED)
 {
     skua_job *job;
     setenv("SLURM_STEP_NUM_TASKS", "4", 1);
-    assert_refused(skua_job_join(NULL, &job), SKUA_ERR_ARGUMENT, "--mpi=pmix");
+    assert_refused(skua_job_join(nullptr, &job), SKUA_ERR_ARGUMENT, "--mpi=pmix");
     setenv("SLURM_PTY_PORT", "1", 1);
-    assert_ok(skua_job_join(NULL, &job));
+    assert_ok(skua_job_join(nullptr, &job));
     assert_ok(skua_job_leave(job));
 }
 
@@ -112,5 +112,5 @@ int main(void)
         cmocka_unit_test_setup(tasks_that_cannot_meet_do_not_run_apart, clear_environment),
         cmocka_unit_test_setup(a_launcher_that_fails_is_an_error, clear_environment),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

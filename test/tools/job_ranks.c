@@ -46,13 +46,13 @@ static void await(unsigned handler)
 
 static void a_process_joins_once(void **state UNUSED)
 {
-    assert_ok(skua_job_join(NULL, &job));
+    assert_ok(skua_job_join(nullptr, &job));
     rank = skua_job_rank(job);
     assert_int_equal(skua_job_size(job), RANKS);
     for (unsigned handler = 0; handler < HANDLERS; handler++)
         skua_am_register(skua_job_ep(job), handler, on_message, &calls[handler]);
     skua_job *second;
-    assert_refused(skua_job_join(NULL, &second), SKUA_ERR_CONTEXT, "joined");
+    assert_refused(skua_job_join(nullptr, &second), SKUA_ERR_CONTEXT, "joined");
 }
 
 /* Rank 0 enters only after the others, from inside the barrier, have passed a message round. */
@@ -120,7 +120,7 @@ static void restart_under_mpspawn(const char *self)
     const char *build = getenv("BUILD");
     snprintf(mpspawn, sizeof mpspawn, "%s/bin/mpspawn", build ? build : "build");
     snprintf(ranks, sizeof ranks, "%d", RANKS);
-    execl(mpspawn, mpspawn, "-n", ranks, self, NULL);
+    execl(mpspawn, mpspawn, "-n", ranks, self, nullptr);
     err(1, "%s", mpspawn);
 }
 
@@ -137,5 +137,5 @@ int main(int argc UNUSED, char **argv)
         cmocka_unit_test(a_large_message_crosses_whatever_parts_the_ranks),
         cmocka_unit_test(leaving_loses_no_message),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

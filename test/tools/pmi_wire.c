@@ -55,5 +55,5 @@ int main(void)
         cmocka_unit_test(lines_are_whole_however_they_are_cut),
         cmocka_unit_test(one_host_is_told_from_many),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

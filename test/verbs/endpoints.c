@@ -106,5 +106,5 @@ int main(int argc, char **argv)
         cmocka_set_test_filter(argv[1]);
     pattern_fill(out, SIZE, 1);
     alarm(60);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

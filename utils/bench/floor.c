@@ -3,7 +3,6 @@
 #include <err.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/shm.h>
@@ -24,7 +23,7 @@ enum {
 
 /* Processors fetch lines in pairs. */
 struct line {
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t word;
+    alignas(2 * CACHE_LINE) _Atomic uint64_t word;
 };
 
 struct floor_memory {
@@ -37,7 +36,7 @@ const size_t floor_memory_size = sizeof(struct floor_memory);
 
 void floor_join(struct floor *floor, int id)
 {
-    *floor = (struct floor){ .memory = shmat(id, NULL, 0), .id = id, .side = 1 };
+    *floor = (struct floor){ .memory = shmat(id, nullptr, 0), .id = id, .side = 1 };
     if (floor->memory == (void *)-1)
         err(EXIT_FAILURE, "cannot map the memory for measuring the floor");
 }
@@ -49,7 +48,7 @@ void floor_create(struct floor *floor)
         err(EXIT_FAILURE, "cannot make the memory for measuring the floor");
     floor_join(floor, id);
     floor->side = 0;
-    shmctl(id, IPC_RMID, NULL); /* Linux lets others attach until the last user is gone. */
+    shmctl(id, IPC_RMID, nullptr); /* Linux lets others attach until the last user is gone. */
 }
 
 static COLD void give_way(const struct floor *floor)
@@ -133,7 +132,7 @@ static int by_value(const void *left, const void *right)
 
 double floor_line(struct floor *floor)
 {
-    double times[RALLIES] = { 0 };
+    double times[RALLIES] = {};
     for (size_t i = 0; i < RALLIES; i++) {
         if (floor->side == 0)
             times[i] = serve(floor);

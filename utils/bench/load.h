@@ -2,7 +2,6 @@
 #ifndef UTILS_BENCH_LOAD_H
 #define UTILS_BENCH_LOAD_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -178,7 +178,7 @@ static const struct argp command_line = {
             { "plot", 'p', "FILE",
               .doc = "Also draw the curves, as .svg, .png, .pdf, .txt or .gp" },
             { "registered", 'r', .doc = "Aim one-sided tests at registered memory, not allocated" },
-            { 0 },
+            {},
         },
     .parser = parse_option,
     .args_doc = "[TEST...]",
@@ -195,7 +195,7 @@ static const struct argp command_line = {
 struct report {
     const char *transport;
     bool tables, json;
-    json_t *results; /* NULL on the rank that does not report. */
+    json_t *results; /* nullptr on the rank that does not report. */
     struct progress progress;
 };
 
@@ -251,7 +251,7 @@ static struct sizes sizes_of(const struct benchmark *benchmark, struct sizes ask
         return (struct sizes){ 1, { sizeof(uint64_t) } };
     if (!asked.count)
         add_sizes(&asked, 1, benchmark->metric->last_size);
-    struct sizes possible = { 0 };
+    struct sizes possible = {};
     for (size_t i = 0; i < asked.count; i++)
         if (asked.at[i] <= benchmark->max_size)
             possible.at[possible.count++] = asked.at[i];
@@ -279,11 +279,11 @@ int main(int argc, char **argv)
 {
     struct options options = { .milliseconds = DEFAULT_MILLISECONDS };
     argp_err_exit_status = USAGE_ERROR;
-    argp_parse(&command_line, argc, argv, 0, NULL, &options);
+    argp_parse(&command_line, argc, argv, 0, nullptr, &options);
 
     struct team team = { .duration = options.milliseconds * MSEC };
     struct report report = { .transport = native_start(&team) };
-    struct plot plot = { 0 };
+    struct plot plot = {};
     if (team.rank == 0) {
         report.tables = !options.json;
         report.json = options.json;

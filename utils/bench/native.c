@@ -32,7 +32,7 @@ uint64_t native_swap(uint64_t value)
     skua_recv recv = receive_into(&theirs, sizeof theirs, CONTROL);
     must(skua_mq_send(
         &(skua_send){ .to = peer, .tag = CONTROL, .data = &value, .length = sizeof value }));
-    must(skua_mq_recv(ep, &recv, NULL));
+    must(skua_mq_recv(ep, &recv, nullptr));
     return theirs;
 }
 
@@ -133,11 +133,11 @@ static void run_tag_ping_pong(const struct load *load, uint64_t count)
     const skua_recv recv = receive_into(load->in, load->size, DATA);
     for (skua_req req; count; count--) {
         if (load->rank == 1)
-            must(skua_mq_recv(ep, &recv, NULL));
+            must(skua_mq_recv(ep, &recv, nullptr));
         if (tag_start_send(&send, &req))
             tag_finish(&req);
         if (load->rank == 0)
-            must(skua_mq_recv(ep, &recv, NULL));
+            must(skua_mq_recv(ep, &recv, nullptr));
     }
 }
 
@@ -161,7 +161,7 @@ static skua_req *pipeline_next(struct pipeline *pipeline, size_t window)
 
 static void run_tag_stream(const struct load *load, uint64_t count)
 {
-    struct pipeline pipeline = { 0 };
+    struct pipeline pipeline = {};
     const size_t window = load->window, stride = load->stride;
     uint64_t total = count * window;
     if (load->rank == 0) {
@@ -192,12 +192,12 @@ const struct test am_ping_pong = { "AM ping-pong", run_am_ping_pong, FLOW_BOTH_W
 /* Containers cannot share the floor's usual memory. Skua's own starts a thread, so it is second. */
 static void share_floor_if_apart(struct team *team)
 {
-    struct stat ipc = { 0 };
+    struct stat ipc = {};
     stat("/proc/self/ns/ipc", &ipc);
     if (native_swap(ipc.st_ino) == ipc.st_ino)
         return;
     skua_mem *mem;
-    must(skua_mem_alloc(ep, floor_memory_size, NULL, &mem));
+    must(skua_mem_alloc(ep, floor_memory_size, nullptr, &mem));
     void *memory = skua_mem_base(mem);
     skua_remote first = { peer, .key = agree(skua_mem_key(mem)) };
     if (team->rank == 1)
@@ -209,7 +209,7 @@ static void share_floor_if_apart(struct team *team)
 
 const char *native_start(struct team *team)
 {
-    must(skua_job_join(NULL, &job));
+    must(skua_job_join(nullptr, &job));
     team->rank = (int)skua_job_rank(job);
     team->ranks = (int)skua_job_size(job);
     if (team->ranks != 2)
@@ -217,7 +217,7 @@ const char *native_start(struct team *team)
 
     ep = skua_job_ep(job);
     must(skua_job_peer(job, !team->rank, &peer));
-    skua_am_register(ep, HANDLER, on_message, NULL);
+    skua_am_register(ep, HANDLER, on_message, nullptr);
     team->agree = agree;
     team->progress = native_progress;
     share_floor_if_apart(team);

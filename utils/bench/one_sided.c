@@ -22,11 +22,11 @@ static void *expose(size_t size)
     if (use_registered_memory) {
         uint64_t *base = aligned_alloc(PAGE, size);
         if (!base)
-            return NULL;
+            return nullptr;
         *base = 0;
-        must(skua_mem_register(exposed.ep, base, size, NULL, &exposed.mem));
+        must(skua_mem_register(exposed.ep, base, size, nullptr, &exposed.mem));
     } else {
-        must(skua_mem_alloc(exposed.ep, size, NULL, &exposed.mem));
+        must(skua_mem_alloc(exposed.ep, size, nullptr, &exposed.mem));
     }
     exposed.theirs.key = native_swap(skua_mem_key(exposed.mem));
     return (char *)skua_mem_base(exposed.mem) + PAGE;
@@ -108,7 +108,7 @@ static void run_get_stream(const struct load *load, uint64_t count)
     const size_t window = load->window, stride = load->stride;
     for (; count && load->rank == 1; count--) {
         for (size_t i = 0; i < window; i++) {
-            must(skua_iget(&get, NULL));
+            must(skua_iget(&get, nullptr));
             get.local = (char *)get.local + stride;
             get.at.offset += stride;
         }
@@ -138,12 +138,12 @@ static void add_up(const struct load *load, uint64_t count, uint64_t *fetched)
 
 static void run_atomic_one(const struct load *load, uint64_t count)
 {
-    add_up(load, count, &(uint64_t){ 0 });
+    add_up(load, count, &(uint64_t){});
 }
 
 static void run_atomic_stream(const struct load *load, uint64_t count)
 {
-    add_up(load, count, NULL);
+    add_up(load, count, nullptr);
 }
 
 const struct test put_ping_pong = { "put ping-pong",     run_put_ping_pong, FLOW_BOTH_WAYS, 1,

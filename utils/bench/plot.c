@@ -18,7 +18,7 @@ static const struct format {
     { ".png", "pngcairo size 900,1100" },
     { ".pdf", "pdfcairo size 21cm,27cm" },
     { ".txt", "dumb size 100,75" },
-    { ".gp", NULL },
+    { ".gp", nullptr },
 };
 
 static const struct format *format_of(const char *path)
@@ -41,8 +41,8 @@ static int start_gnuplot(int picture, pid_t *pid)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, picture, STDOUT_FILENO);
-    errno = posix_spawnp(pid, "gnuplot", &actions, NULL, (char *[]){ (char[]){ "gnuplot" }, NULL },
-                         environ);
+    errno = posix_spawnp(pid, "gnuplot", &actions, nullptr,
+                         (char *[]){ (char[]){ "gnuplot" }, nullptr }, environ);
     if (errno)
         err(EXIT_FAILURE, "cannot run gnuplot (install gnuplot-nox, or plot to a .gp file)");
     posix_spawn_file_actions_destroy(&actions);
@@ -54,9 +54,9 @@ static int start_gnuplot(int picture, pid_t *pid)
 struct plot plot_open(const char *path)
 {
     const char *terminal = format_of(path)->terminal;
-    struct plot plot = { 0 };
+    struct plot plot = {};
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    plot.script = fd < 0 ? NULL : fdopen(terminal ? start_gnuplot(fd, &plot.gnuplot) : fd, "w");
+    plot.script = fd < 0 ? nullptr : fdopen(terminal ? start_gnuplot(fd, &plot.gnuplot) : fd, "w");
     if (!plot.script)
         err(EXIT_FAILURE, "cannot write %s", path);
     if (terminal)
@@ -109,7 +109,7 @@ static void write_points(FILE *script, json_t *curve, const char *key)
 static void write_panel(FILE *script, const char *unit, json_t *panel)
 {
     const char *test;
-    json_t *curve, *floor = NULL;
+    json_t *curve, *floor = nullptr;
     fprintf(script, "set ylabel '%s'\nplot ", unit);
     json_object_foreach (panel, test, curve) {
         fprintf(script, "'-' smooth unique with linespoints title '%s', ", test);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include <stdio.h>
 
-#define PROGRESS_INTERVAL (5 * SEC)
+constexpr nsec_t PROGRESS_INTERVAL = 5 * SEC;
 
 struct progress {
     size_t done, total;

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#define PATIENCE (4 * SEC)
+constexpr nsec_t PATIENCE = 4 * SEC;
 
 enum { KIND, EPID, COUNT, WHAT, STATE, FIELDS };
 
@@ -36,14 +36,14 @@ static bool ask(const char *name, struct question *question)
     return true;
 }
 
-/* The name of a listening socket of ours in a line of /proc/net/unix, or NULL. */
+/* The name of a listening socket of ours in a line of /proc/net/unix, or nullptr. */
 static char *listener_in(char *line)
 {
     char prefix[64];
     snprintf(prefix, sizeof prefix, " @" INQUIRY_NAME, geteuid());
     char *name = strstr(line, prefix), listens;
     if (!name || sscanf(line, "%*s %*s %*s 0001%c", &listens) != 1)
-        return NULL;
+        return nullptr;
     return name + strlen(" @");
 }
 
@@ -79,9 +79,9 @@ static void take_line(json_t *endpoints, char *line)
     if (!line)
         return;
     json_t *endpoint = json_array_get(endpoints, json_array_size(endpoints) - 1);
-    json_t *entry = json_pack("{s:o?, s:o}", "epid", *field[EPID] ? text(field[EPID]) : NULL,
+    json_t *entry = json_pack("{s:o?, s:o}", "epid", *field[EPID] ? text(field[EPID]) : nullptr,
                               "state", text(field[STATE]));
-    json_int_t count = strtoll(field[COUNT], NULL, 10);
+    json_int_t count = strtoll(field[COUNT], nullptr, 10);
     if (strcmp(field[KIND], "endpoint") == 0) {
         json_object_update_new(entry,
                                json_pack("{s:[], s:[], s:{}}", "messages", "peers", "unlisted"));
@@ -109,7 +109,7 @@ static bool hear(int socket, nsec_t deadline, json_t *endpoints)
     if (!answer || fcntl(socket, F_SETFL, 0) < 0 ||
         setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
         err(EXIT_TROUBLE, "cannot read an answer");
-    char *line = NULL;
+    char *line = nullptr;
     for (size_t size = 0; getline(&line, &size, answer) > 0;)
         take_line(endpoints, line);
     bool whole = !ferror(answer);
@@ -125,7 +125,7 @@ static json_t *describe_process(const struct question *question, nsec_t deadline
     bool answered = hear(question->socket, deadline, endpoints);
     json_t *process =
         json_pack("{s:i, s:o?, s:o, s:b, s:o}", "pid", question->pid, "rank",
-                  question->rank < 0 ? NULL : json_integer(question->rank), "program",
+                  question->rank < 0 ? nullptr : json_integer(question->rank), "program",
                   text(program ? program : "?"), "answered", answered, "endpoints", endpoints);
     free(program);
     return process;
@@ -180,7 +180,7 @@ static bool is_wanted(json_t *process, json_t *pids)
 
 json_t *pending_gather(json_t *pids)
 {
-    struct question *questions = NULL;
+    struct question *questions = nullptr;
     size_t count = ask_all(&questions);
     if (count)
         qsort(questions, count, sizeof *questions, by_job_and_rank);

@@ -49,7 +49,7 @@ static void check_facts(json_t *checks, const char *transport, json_t *facts)
         json_t *fact = json_array_get(facts, i);
         explain("%s: %s", string_at(fact, "name"), string_at(fact, "value"));
         if (!is_usable(fact))
-            add(checks, transport, LIMITED, explanation(), NULL);
+            add(checks, transport, LIMITED, explanation(), nullptr);
     }
 }
 
@@ -57,9 +57,9 @@ static void check_facts(json_t *checks, const char *transport, json_t *facts)
 static void check_transport(json_t *checks, const char *name, json_t *found, bool chosen)
 {
     if (!is_usable(found))
-        add(checks, name, ABSENT, string_at(found, "problem"), NULL);
+        add(checks, name, ABSENT, string_at(found, "problem"), nullptr);
     else if (trial_transport(name))
-        add(checks, name, OK, "small and large messages arrive whole", NULL);
+        add(checks, name, OK, "small and large messages arrive whole", nullptr);
     else
         add(checks, name, chosen ? FAILED : ABSENT, explanation(), remedy_for(name));
     check_facts(checks, name, json_object_get(found, "facts"));
@@ -68,9 +68,9 @@ static void check_transport(json_t *checks, const char *name, json_t *found, boo
 static void check_adapter(json_t *checks, const char *name, json_t *found)
 {
     if (!is_usable(found))
-        add(checks, name, ABSENT, string_at(found, "problem"), NULL);
+        add(checks, name, ABSENT, string_at(found, "problem"), nullptr);
     else if (trial_library(string_at(found, "path")))
-        add(checks, name, OK, "loads", NULL);
+        add(checks, name, OK, "loads", nullptr);
     else
         add(checks, name, LIMITED, explanation(),
             "to use this adapter, install the library that it was built against");
@@ -80,8 +80,8 @@ static void check_adapter(json_t *checks, const char *name, json_t *found)
 static void check_job(json_t *checks)
 {
     skua_job *job;
-    if (skua_job_join(NULL, &job)) {
-        add(checks, "job", FAILED, skua_last_error(), NULL);
+    if (skua_job_join(nullptr, &job)) {
+        add(checks, "job", FAILED, skua_last_error(), nullptr);
         return;
     }
     int rank = skua_job_rank(job), size = skua_job_size(job), next = (rank + 1) % size;
@@ -95,7 +95,7 @@ static void check_job(json_t *checks)
         add(checks, "job", FAILED, explanation(), remedy_for(skua_epaddr_transport(to)));
     } else {
         explain("rank %d reaches rank %d over %s", rank, next, skua_epaddr_transport(to));
-        add(checks, "job", OK, explanation(), NULL);
+        add(checks, "job", OK, explanation(), nullptr);
         skua_job_leave(job);
     }
 }
@@ -114,7 +114,7 @@ json_t *check_gather(void)
     json_t *endpoint = json_object_get(report, "endpoint");
     const char *name;
     add(checks, "endpoint", is_usable(endpoint) ? OK : FAILED,
-        string_at(endpoint, "problem") ?: "opens with the present settings", NULL);
+        string_at(endpoint, "problem") ?: "opens with the present settings", nullptr);
     json_object_foreach (json_object_get(report, "transports"), name, found)
         check_transport(checks, name, found, is_chosen(name, report));
     json_object_foreach (json_object_get(report, "adapters"), name, found)

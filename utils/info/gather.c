@@ -12,10 +12,10 @@
 static json_t *endpoint(void)
 {
     skua_ep *ep;
-    if (skua_ep_open(NULL, &ep) != SKUA_OK)
+    if (skua_ep_open(nullptr, &ep) != SKUA_OK)
         return usability(skua_last_error());
     skua_ep_close(ep, 0);
-    return usability(NULL);
+    return usability(nullptr);
 }
 
 static void add_fact(void *facts, const char *name, const char *value, bool usable)
@@ -31,7 +31,7 @@ static json_t *transports(void)
     for (size_t i = 0; (name = skua_transport_at(i)); i++) {
         json_t *facts = json_array();
         skua_err err = skua_transport_describe(name, add_fact, facts);
-        json_t *transport = usability(err ? skua_last_error() : NULL);
+        json_t *transport = usability(err ? skua_last_error() : nullptr);
         json_object_set_new(transport, "facts", facts);
         json_object_set_new(all, name, transport);
     }
@@ -45,8 +45,8 @@ static const struct adapter {
     { "openmpi", "openmpi/mca_pml_skua.so", "libopenmpi-dev" },
     { "openshmem", "openmpi/mca_spml_skua.so", "libopenmpi-dev" },
     { "libfabric", "libfabric/libskua-fi.so", "libfabric-dev" },
-    { "psm", "skua/libpsm_infinipath.so.1", NULL },
-    { "psm2", "skua/libpsm2.so.2", NULL },
+    { "psm", "skua/libpsm_infinipath.so.1", nullptr },
+    { "psm2", "skua/libpsm2.so.2", nullptr },
 };
 
 static json_t *adapter(const struct adapter *adapter)
@@ -59,7 +59,7 @@ static json_t *adapter(const struct adapter *adapter)
         explain("not built; install %s and run make again", adapter->needs);
     else
         explain("not built; run make again");
-    json_t *found = usability(access(path, R_OK) == 0 ? NULL : explanation());
+    json_t *found = usability(access(path, R_OK) == 0 ? nullptr : explanation());
     json_object_set_new(found, "path", text(path));
     return found;
 }
@@ -76,7 +76,7 @@ static json_t *cpu_list(hwloc_const_cpuset_t cpus)
 {
     char *list;
     if (hwloc_bitmap_list_asprintf(&list, cpus) < 0)
-        return NULL;
+        return nullptr;
     json_t *string = json_string(list);
     free(list);
     return string;
@@ -86,7 +86,7 @@ static json_t *cpu_list(hwloc_const_cpuset_t cpus)
 static json_t *cpu_groups(hwloc_topology_t topology, hwloc_obj_type_t type)
 {
     json_t *groups = json_array();
-    for (hwloc_obj_t at = NULL; (at = hwloc_get_next_obj_by_type(topology, type, at));)
+    for (hwloc_obj_t at = nullptr; (at = hwloc_get_next_obj_by_type(topology, type, at));)
         json_array_append_new(groups, cpu_list(at->cpuset));
     return groups;
 }

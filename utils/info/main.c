@@ -59,7 +59,7 @@ static const struct argp command_line = {
               .doc = "Ask your running processes on this host, or those named, for their pending "
                      "sends, receives and peers" },
             { "json", 'j', .doc = "Print one JSON object instead of text" },
-            { 0 },
+            {},
         },
     .parser = parse_option,
     .args_doc = "\n--check\n--pending [PID...]",
@@ -105,7 +105,7 @@ int main(int argc, char **argv)
 {
     struct options options = { .pids = json_array() };
     argp_err_exit_status = EXIT_TROUBLE;
-    argp_parse(&command_line, argc, argv, 0, NULL, &options);
+    argp_parse(&command_line, argc, argv, 0, nullptr, &options);
     int status = run(&options);
     json_decref(options.pids);
     return status;

@@ -6,12 +6,12 @@
 
 char *process_entry(pid_t pid, const char *name, int delimiter, const char *prefix)
 {
-    char path[64], *entry = NULL, *found = NULL;
+    char path[64], *entry = nullptr, *found = nullptr;
     size_t size = 0;
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
     FILE *file = fopen(path, "re");
     if (!file)
-        return NULL;
+        return nullptr;
     while (!found && getdelim(&entry, &size, delimiter, file) > 0)
         if (starts_with(entry, prefix))
             found = strdup(entry + strlen(prefix));
@@ -23,7 +23,7 @@ char *process_entry(pid_t pid, const char *name, int delimiter, const char *pref
 static long process_number(pid_t pid, const char *name, int delimiter, const char *prefix)
 {
     char *entry = process_entry(pid, name, delimiter, prefix);
-    long number = entry ? strtol(entry, NULL, 10) : -1;
+    long number = entry ? strtol(entry, nullptr, 10) : -1;
     free(entry);
     return number;
 }

@@ -8,7 +8,7 @@
 json_t *text(const char *bytes)
 {
     json_t *string = json_string(bytes);
-    char *ascii = string ? NULL : strdup(bytes);
+    char *ascii = string ? nullptr : strdup(bytes);
     for (char *c = ascii; c && *c; c++)
         if ((unsigned char)*c > SCHAR_MAX)
             *c = '?';
@@ -20,7 +20,8 @@ json_t *text(const char *bytes)
 
 json_t *usability(const char *problem)
 {
-    return json_pack("{s:b, s:o*}", "usable", !problem, "problem", problem ? text(problem) : NULL);
+    return json_pack("{s:b, s:o*}", "usable", !problem, "problem",
+                     problem ? text(problem) : nullptr);
 }
 
 json_t *host_name(void)

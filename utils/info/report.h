@@ -1,10 +1,9 @@
 /* Each of skua-info's reports is one JSON object, from which the text form is drawn. Those that
- * make one return NULL if memory ran out. */
+ * make one return nullptr if memory ran out. */
 #ifndef UTILS_INFO_REPORT_H
 #define UTILS_INFO_REPORT_H
 
 #include <jansson.h>
-#include <stdbool.h>
 
 enum { EXIT_TROUBLE = 2 };
 
@@ -23,7 +22,7 @@ void pending_print(json_t *report);
 
 /* JSON holds only UTF-8, but paths and variables are any bytes. */
 json_t *text(const char *bytes);
-/* problem is NULL for what is usable. */
+/* problem is nullptr for what is usable. */
 json_t *usability(const char *problem);
 json_t *host_name(void);
 

@@ -125,10 +125,10 @@ static pid_t start(trial *run, const char *subject, int ours, int theirs, struct
 static bool run_apart(trial *run, const char *subject, bool in_pair)
 {
     int ends[2] = { -1, -1 };
-    pid_t children[2] = { 0 };
+    pid_t children[2] = {};
     signal(SIGCHLD, SIG_DFL); /* If it is ignored, their statuses are lost. */
     struct verdict *verdict =
-        mmap(NULL, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof *verdict, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (verdict == MAP_FAILED)
         return fail(false, "cannot map memory: %m");
     if (in_pair && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0) {

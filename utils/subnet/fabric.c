@@ -84,10 +84,10 @@ static json_t *json_port(const skua_subnet_port *port)
     const skua_subnet_port *peer = port->peer;
     return json_pack(
         "{si so si si ss? ss? so?}", "PortNum", port->number, "PortGuid", json_guid(port->guid),
-        "Lid", port->lid, "LMC", port->lmc, "Width", peer ? width_of(port) : NULL, "Speed",
-        peer ? speed_of(port) : NULL, "Peer",
+        "Lid", port->lid, "LMC", port->lmc, "Width", peer ? width_of(port) : nullptr, "Speed",
+        peer ? speed_of(port) : nullptr, "Peer",
         peer ? json_pack("{so si}", "Guid", json_guid(peer->node->guid), "PortNum", peer->number)
-             : NULL);
+             : nullptr);
 }
 
 static void report_node(const skua_subnet_node *node)
@@ -141,7 +141,7 @@ static void warn_of_faults(const skua_subnet_fabric *fabric)
 void run_discover(const struct arguments *arguments)
 {
     skua_subnet_fabric *fabric;
-    check(skua_subnet_discover(subnet(), false, &fabric, NULL, NULL));
+    check(skua_subnet_discover(subnet(), false, &fabric, nullptr, nullptr));
     report_begin(arguments, REPORT_LIST);
     if (arguments->dot)
         puts("graph fabric {");
@@ -180,7 +180,7 @@ static void announce(const skua_subnet_fabric *fabric)
 static void resweep(const struct arguments *arguments, skua_subnet_fabric **fabric)
 {
     skua_subnet_fabric *fresh;
-    if (skua_subnet_discover(subnet(), true, &fresh, NULL, NULL)) {
+    if (skua_subnet_discover(subnet(), true, &fresh, nullptr, nullptr)) {
         warnx("%s", skua_subnet_last_error());
         return;
     }
@@ -193,7 +193,7 @@ static void resweep(const struct arguments *arguments, skua_subnet_fabric **fabr
 void run_serve(const struct arguments *arguments)
 {
     static skua_subnet_fabric *fabric; /* The handle borrows it to the end. */
-    check(skua_subnet_discover(subnet(), true, &fabric, NULL, NULL));
+    check(skua_subnet_discover(subnet(), true, &fabric, nullptr, nullptr));
     check(skua_subnet_serve(subnet(), fabric, arguments->user_rmpp));
     signal(SIGINT, stop);
     signal(SIGTERM, stop);

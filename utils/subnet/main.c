@@ -21,7 +21,7 @@ enum {
     KEY_USER_RMPP,
 };
 
-#define TAKES(key) (1U << ((key)-KEY_SA_LID))
+#define TAKES(key) (1U << ((key) - KEY_SA_LID))
 
 static const struct command {
     const char *name;
@@ -61,7 +61,7 @@ static const char about[] =
     "for portinfo, and a block for guidinfo and pkeys.";
 
 static const struct argp_option options[] = {
-    { "json", 'j', NULL, 0, "Print JSON", 0 },
+    { "json", 'j', nullptr, 0, "Print JSON", 0 },
     { "device", 'C', "NAME", 0, "Use this device (the first with an active port)", 0 },
     { "port", 'P', "NUMBER", 0, "Use this port of it", 0 },
     { "timeout", 't', "MS", 0, "Retry each query for this long (5000)", 0 },
@@ -70,13 +70,13 @@ static const struct argp_option options[] = {
     { "pkey", KEY_PKEY, "PKEY", 0, "path: in this partition", 1 },
     { "slid", KEY_SLID, "LID", 0, "path: from this one of the port's LIDs", 1 },
     { "service-id", KEY_SERVICE_ID, "ID", 0, "path: for this service", 1 },
-    { "raw", KEY_RAW, NULL, 0, "smp: print the attribute as 128 hex digits", 2 },
+    { "raw", KEY_RAW, nullptr, 0, "smp: print the attribute as 128 hex digits", 2 },
     { "set", KEY_SET, "HEX", 0, "smp: set the attribute to these 128 hex digits", 2 },
-    { "dot", KEY_DOT, NULL, 0, "discover: print a Graphviz graph", 3 },
-    { "graphviz", 0, NULL, OPTION_ALIAS, NULL, 3 },
+    { "dot", KEY_DOT, nullptr, 0, "discover: print a Graphviz graph", 3 },
+    { "graphviz", 0, nullptr, OPTION_ALIAS, nullptr, 3 },
     { "resweep", KEY_RESWEEP, "SECONDS", 0, "serve: sweep again this often (60)", 4 },
-    { "user-rmpp", KEY_USER_RMPP, NULL, 0, "serve: segment tables without the kernel", 4 },
-    { 0 },
+    { "user-rmpp", KEY_USER_RMPP, nullptr, 0, "serve: segment tables without the kernel", 4 },
+    {},
 };
 
 static struct arguments arguments = {
@@ -208,7 +208,7 @@ int main(int argc, char **argv)
     argp_err_exit_status = EXIT_USAGE;
     argp_parse(
         &(struct argp){ .options = options, .parser = parse, .args_doc = usage, .doc = about },
-        argc, argv, 0, NULL, NULL);
+        argc, argv, 0, nullptr, nullptr);
     command->run(&arguments);
     if (fflush(stdout) || ferror(stdout))
         err(EXIT_FAILURE, "cannot write the output");

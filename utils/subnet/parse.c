@@ -26,7 +26,7 @@ uint64_t parse_number(const char *what, const char *text, uint64_t least, uint64
     const char *digits = after_0x(text);
     bool hex = digits != text;
     errno = 0;
-    uint64_t value = strtoull(digits, NULL, hex ? 16 : 10);
+    uint64_t value = strtoull(digits, nullptr, hex ? 16 : 10);
     if (!count_digits(digits, hex) || errno || value < least || value > most)
         errx(EXIT_USAGE, "'%s' is not a valid %s (%" PRIu64 " to %" PRIu64 ")", text, what, least,
              most);
@@ -64,8 +64,8 @@ static bool read_digits(const char *digits, skua_subnet_gid *gid)
     char prefix[GUID_DIGITS + 1] = "";
     if (count > GUID_DIGITS)
         memcpy(prefix, digits, GUID_DIGITS);
-    *gid = (skua_subnet_gid){ strtoull(prefix, NULL, 16),
-                              strtoull(digits + strlen(prefix), NULL, 16) };
+    *gid = (skua_subnet_gid){ strtoull(prefix, nullptr, 16),
+                              strtoull(digits + strlen(prefix), nullptr, 16) };
     return true;
 }
 
@@ -90,5 +90,5 @@ void parse_bytes(const char *text, uint8_t *bytes, size_t size)
     if (count_digits(text, true) != 2 * size)
         errx(EXIT_USAGE, "the attribute takes exactly %zu hex digits", 2 * size);
     for (size_t i = 0; i < size; i++)
-        bytes[i] = (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, NULL, 16);
+        bytes[i] = (uint8_t)strtoul((char[]){ text[2 * i], text[2 * i + 1], 0 }, nullptr, 16);
 }

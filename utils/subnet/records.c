@@ -33,7 +33,7 @@ void run_path(const struct arguments *arguments)
     skua_subnet_path_query query = arguments->path;
     skua_subnet_path path;
     parse_address(arguments->operands[0], &query);
-    check(skua_subnet_resolve_path(live_subnet(), &query, &path, NULL, NULL));
+    check(skua_subnet_resolve_path(live_subnet(), &query, &path, nullptr, nullptr));
 
     report_begin(arguments, REPORT_ONE);
     report_gid("DGid", path.dgid);
@@ -61,9 +61,10 @@ static skua_subnet_identity identify(const skua_subnet_path_query *address)
     uint64_t prefix = address->dgid.prefix;
     if (prefix && prefix != local.gid.prefix && prefix != IB_DEFAULT_SUBN_PREFIX)
         errx(EXIT_FAILURE, "that GID belongs to another subnet");
-    check(address->dlid
-              ? skua_subnet_resolve_lid(subnet(), address->dlid, &identity, NULL, NULL)
-              : skua_subnet_resolve_guid(subnet(), address->dgid.guid, &identity, NULL, NULL));
+    check(
+        address->dlid
+            ? skua_subnet_resolve_lid(subnet(), address->dlid, &identity, nullptr, nullptr)
+            : skua_subnet_resolve_guid(subnet(), address->dgid.guid, &identity, nullptr, nullptr));
     return identity;
 }
 
@@ -96,7 +97,7 @@ static void list(const struct arguments *arguments, skua_subnet_query *query,
                       address.dlid ? address.dlid : identify(&address).base_lid);
     }
     skua_subnet_table table;
-    check(skua_subnet_get_table(live_subnet(), query, &table, NULL, NULL));
+    check(skua_subnet_get_table(live_subnet(), query, &table, nullptr, nullptr));
     if (operand && !table.count)
         errx(EXIT_FAILURE, "%s: the SA has no such port that this one may see", operand);
 
@@ -165,7 +166,7 @@ void run_sa(const struct arguments *arguments)
 {
     skua_subnet_query query = { .attribute = SKUA_SUBNET_CLASS_PORT_INFO };
     uint8_t record[SKUA_SUBNET_RECORD_MAX];
-    check(skua_subnet_get(live_subnet(), &query, record, NULL, NULL));
+    check(skua_subnet_get(live_subnet(), &query, record, nullptr, nullptr));
     report_begin(arguments, REPORT_ONE);
     report_fields(record, IB_CPI_BASEVER_F, IB_CPI_TRAP_QKEY_F + 1);
     report_end();

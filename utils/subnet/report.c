@@ -58,7 +58,7 @@ void report_record(void)
         print_json(state.record);
     if (state.count++)
         printf(state.json ? ", " : "\n");
-    state.record = state.json ? json_object() : NULL;
+    state.record = state.json ? json_object() : nullptr;
 }
 
 void report_end(void)
@@ -124,7 +124,7 @@ void report_description(const char *bytes)
 static void report_field(const uint8_t *attribute, enum MAD_FIELDS field)
 {
     /* libibmad tells a field's width only by how much of this it overwrites. */
-    uint64_t value[2] = { 0 }, probe[2] = { UINT64_MAX, UINT64_MAX };
+    uint64_t value[2] = {}, probe[2] = { UINT64_MAX, UINT64_MAX };
     mad_decode_field((uint8_t *)attribute, field, value);
     mad_decode_field((uint8_t *)attribute, field, probe);
     const char *name = mad_field_name(field);
@@ -139,7 +139,7 @@ static void report_field(const uint8_t *attribute, enum MAD_FIELDS field)
     else if (state.json)
         report_number(name, word);
     else
-        report(name, NULL, "%s", mad_dump_val(field, text, sizeof text, value));
+        report(name, nullptr, "%s", mad_dump_val(field, text, sizeof text, value));
 }
 
 void report_fields(const uint8_t *attribute, enum MAD_FIELDS first, enum MAD_FIELDS end)

@@ -91,8 +91,8 @@ void run_smp(const struct arguments *arguments)
     uint8_t data[SKUA_SUBNET_SMP_SIZE];
     if (arguments->set)
         parse_bytes(arguments->set, data, sizeof data);
-    check((arguments->set ? skua_subnet_smp_set : skua_subnet_smp_get)(subnet(), &smp, data, NULL,
-                                                                       NULL));
+    check((arguments->set ? skua_subnet_smp_set : skua_subnet_smp_get)(subnet(), &smp, data,
+                                                                       nullptr, nullptr));
     report_begin(arguments, REPORT_ONE);
     (arguments->raw ? show_bytes : attribute.show)(data);
     report_end();

@@ -11,7 +11,7 @@
 enum { EXIT_USAGE = 2, MAX_OPERANDS = 3 };
 
 struct arguments {
-    const char *operands[MAX_OPERANDS]; /* NULL where none was given. */
+    const char *operands[MAX_OPERANDS]; /* nullptr where none was given. */
     skua_subnet_opts opts;
     skua_subnet_path_query path;
     const char *set;

@@ -1,5 +1,7 @@
 #include "adapters/ompi/osc/access.h"
 
+#include <stdckdint.h>
+
 /* The engine queues whatever it is given, so a long epoch is flushed on the way. */
 enum { MOST_UNFLUSHED = 4096, PIECES_AT_A_TIME = 64 };
 
@@ -20,7 +22,7 @@ int place_find(struct place *place, ompi_win_t *win, int rank, ptrdiff_t disp, i
     struct window *window = window_of(win);
     struct target *target = &window->targets[rank];
     ptrdiff_t offset;
-    bool overflows = __builtin_mul_overflow(disp, target->card.unit, &offset);
+    bool overflows = ckd_mul(&offset, disp, target->card.unit);
     *place = (struct place){ window, target, { (void *)offset, (size_t)count, type } };
     if (!window_is_open_to(window, target))
         return refuse(MPI_ERR_RMA_SYNC, "no epoch is open for access to rank %d", rank);
@@ -48,11 +50,11 @@ static int each_scattered_run(struct access *access, opal_convertor_t *convertor
 {
     /* What lies between two blocks of a dynamic window need not be attached. */
     bool may_stride = !window_is_dynamic(access->place.window);
-    struct run run = { 0 };
+    struct run run = {};
     for (size_t position = 0; position < size;) {
         struct iovec pieces[PIECES_AT_A_TIME];
         uint32_t count = PIECES_AT_A_TIME;
-        opal_convertor_raw(convertor, pieces, &count, &(size_t){ 0 });
+        opal_convertor_raw(convertor, pieces, &count, &(size_t){});
         for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
             size_t length = min_size(piece->iov_len, size - position);
             uint64_t offset = (uintptr_t)piece->iov_base;
@@ -96,7 +98,7 @@ struct tracker {
     size_t sink_size;
 };
 typedef struct tracker tracker_t;
-static OBJ_CLASS_INSTANCE(tracker_t, ompi_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(tracker_t, ompi_request_t, nullptr, nullptr);
 
 struct piece {
     skua_req req;
@@ -222,7 +224,7 @@ int access_sink(struct access *access, struct layout local, size_t size, char **
 /* ---- Engine operations. Small ones that fetch nothing are unhurried: sent early, they would not
  * shorten the round trip of their flush. ---- */
 
-/* Leaves *req NULL for an access that is not tracked. */
+/* Leaves *req nullptr for an access that is not tracked. */
 INLINE skua_err prepare(struct access *access, bool borrows, skua_remote *at, skua_req **req)
 {
     struct window *window = access->place.window;
@@ -267,9 +269,9 @@ static COLD int abandon(skua_req *req, skua_err err)
 INLINE int start_rma(struct access *access, skua_rma *rma, bool borrows,
                      skua_err (*start)(const skua_rma *, skua_req *))
 {
-    skua_req *req = NULL;
+    skua_req *req = nullptr;
     skua_err err = prepare(access, borrows, &rma->at, &req);
-    rma->done = req ? on_piece_done : NULL;
+    rma->done = req ? on_piece_done : nullptr;
     rma->unhurried = !borrows && !req;
     if (!err)
         err = start(rma, req);
@@ -288,10 +290,10 @@ int access_get(struct access *access, skua_rma *get)
 
 int access_atomic(struct access *access, skua_atomic_op *atomic, size_t size)
 {
-    skua_req *req = NULL;
+    skua_req *req = nullptr;
     bool borrows = atomic->fetched || size > SKUA_RMA_COPIED;
     skua_err err = prepare(access, borrows, &atomic->at, &req);
-    atomic->done = req ? on_piece_done : NULL;
+    atomic->done = req ? on_piece_done : nullptr;
     atomic->unhurried = !borrows && !req;
     if (!err)
         err = skua_iatomic(atomic, req);

@@ -4,6 +4,8 @@
 
 #include "adapters/ompi/osc/window.h"
 
+#include <stdckdint.h>
+
 struct place {
     struct window *window;
     struct target *target;
@@ -33,7 +35,7 @@ INLINE bool place_is_clear(const struct window *window, const struct target *tar
                            size_t size, size_t *offset)
 {
     return window_is_open_to(window, target) && target->reached &&
-           !__builtin_mul_overflow((size_t)disp, (unsigned)target->card.unit, offset) &&
+           !ckd_mul(offset, (size_t)disp, (unsigned)target->card.unit) &&
            *offset <= target->card.size && size <= target->card.size - *offset;
 }
 
@@ -55,7 +57,7 @@ struct run {
 
 struct access {
     struct place place;
-    struct tracker *tracker; /* NULL while a flush can tell all there is to know. */
+    struct tracker *tracker; /* nullptr while a flush can tell all there is to know. */
 };
 
 /* Only the target knows the bounds of a dynamic window. */

@@ -13,7 +13,7 @@
 struct update {
     ompi_op_t *op;
     const void *compare;    /* Makes MPI_REPLACE a compare-and-swap. */
-    ompi_datatype_t *basic; /* The type of every element, or NULL if they differ. */
+    ompi_datatype_t *basic; /* The type of every element, or nullptr if they differ. */
     struct layout origin;   /* Empty for MPI_NO_OP. */
     struct layout result;   /* Empty if nothing is fetched. */
     size_t size;            /* Of the elements that take part. */
@@ -219,7 +219,7 @@ static const skua_op ops_for_engine[OMPI_OP_BASE_FORTRAN_OP_MAX] = {
 struct atomics {
     const struct update *update;
     skua_type type;
-    char *operands, *fetched; /* Packed, or NULL. */
+    char *operands, *fetched; /* Packed, or nullptr. */
 };
 
 static int update_block(struct access *access, const struct atomics *atomics, uint64_t offset,
@@ -227,8 +227,8 @@ static int update_block(struct access *access, const struct atomics *atomics, ui
 {
     const struct update *update = atomics->update;
     size_t width = update->basic->super.size, count = length >> __builtin_ctzl(width);
-    char *operands = atomics->operands ? atomics->operands + position : NULL;
-    char *fetched = atomics->fetched ? atomics->fetched + position : NULL;
+    char *operands = atomics->operands ? atomics->operands + position : nullptr;
+    char *fetched = atomics->fetched ? atomics->fetched + position : nullptr;
     if (unlikely((access->place.target->card.address + offset) & (width - 1))) {
         struct place place = access->place;
         struct update part = *update;
@@ -355,10 +355,7 @@ INLINE int accumulate(struct update update, bool fetches, int rank, ptrdiff_t di
     return guard_drop(target);
 }
 
-#define LAYOUT(name)                                      \
-    {                                                     \
-        (void *)(name), (size_t)name##_count, name##_type \
-    }
+#define LAYOUT(name) { (void *)(name), (size_t)name##_count, name##_type }
 
 int window_raccumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
                        ptrdiff_t disp, int count, ompi_datatype_t *type, ompi_op_t *op,
@@ -373,7 +370,7 @@ FLATTEN int window_accumulate(const void *origin, int origin_count, ompi_datatyp
                               ompi_op_t *op, ompi_win_t *win)
 {
     return window_raccumulate(origin, origin_count, origin_type, rank, disp, count, type, op, win,
-                              NULL);
+                              nullptr);
 }
 
 int window_rget_accumulate(const void *origin, int origin_count, ompi_datatype_t *origin_type,
@@ -391,7 +388,7 @@ FLATTEN int window_get_accumulate(const void *origin, int origin_count,
                                   ompi_datatype_t *type, ompi_op_t *op, ompi_win_t *win)
 {
     return window_rget_accumulate(origin, origin_count, origin_type, result, result_count,
-                                  result_type, rank, disp, count, type, op, win, NULL);
+                                  result_type, rank, disp, count, type, op, win, nullptr);
 }
 
 FLATTEN int window_fetch_and_op(const void *origin, void *result, ompi_datatype_t *type, int rank,
@@ -412,5 +409,5 @@ FLATTEN int window_compare_and_swap(const void *origin, const void *compare, voi
     }
     struct update update = { MPI_REPLACE, compare, .origin = { (void *)origin, 1, type },
                              .result = { result, 1, type } };
-    return accumulate(update, true, rank, disp, 1, type, win, NULL);
+    return accumulate(update, true, rank, disp, 1, type, win, nullptr);
 }

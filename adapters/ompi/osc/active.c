@@ -94,7 +94,7 @@ void partners_forget(struct partners *partners)
     if (partners->group)
         OBJ_RELEASE(partners->group);
     free(partners->ranks);
-    *partners = (struct partners){ 0 };
+    *partners = (struct partners){};
 }
 
 static int partners_choose(struct partners *partners, ompi_group_t *group, ompi_win_t *win)
@@ -200,7 +200,7 @@ int window_test(ompi_win_t *win, int *done)
     opal_progress();
     for (; window->completed < exposure->count; window->completed++) {
         skua_match match = match_for(window, exposure->ranks[window->completed], NEWS_COMPLETE);
-        if (match.source && skua_mq_probe(pml.ep, &match, NULL) == SKUA_AGAIN)
+        if (match.source && skua_mq_probe(pml.ep, &match, nullptr) == SKUA_AGAIN)
             break;
     }
     *done = window->completed == exposure->count;

@@ -17,7 +17,7 @@ static struct range *range_at(struct window *window, uint64_t address)
 {
     struct range **found =
         tfind(&(struct range){ address, address + 1 }, &window->attached, by_place);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 bool window_covers(void *context, uint64_t address, uint64_t length)

@@ -83,7 +83,7 @@ int window_flush_all(ompi_win_t *win)
     skua_err err = SKUA_OK;
     if (window->uses_engine) {
         atomic_store_explicit(&window->has_borrowed, false, memory_order_relaxed);
-        err = skua_rma_flush(pml.ep, NULL, SKUA_FOREVER);
+        err = skua_rma_flush(pml.ep, nullptr, SKUA_FOREVER);
     }
     synchronise(window);
     int error = take_error(window);

@@ -9,9 +9,9 @@ static const uint64_t EXCLUSIVE = 1, SHARED = UINT64_C(1) << 32;
 static const nsec_t ROLL_CALL_INTERVAL = 10 * MSEC;
 enum { MOST_POLLS_BETWEEN_TRIES = 256 };
 
-#define ASKED offsetof(struct control, asked)
-#define RELEASED offsetof(struct control, released)
-#define GUARD offsetof(struct control, guard)
+constexpr size_t ASKED = offsetof(struct control, asked);
+constexpr size_t RELEASED = offsetof(struct control, released);
+constexpr size_t GUARD = offsetof(struct control, guard);
 
 /* ---- Words of a control, mapped or not ---- */
 
@@ -34,7 +34,7 @@ static OUTLINE int apply_far(const struct target *target, size_t word, skua_op o
 static int read_released(const struct target *target, uint64_t *released)
 {
     if (!target->control)
-        return apply_far(target, RELEASED, SKUA_OP_READ, 1, NULL, released);
+        return apply_far(target, RELEASED, SKUA_OP_READ, 1, nullptr, released);
     *released = target->control->released;
     return MPI_SUCCESS;
 }
@@ -54,7 +54,7 @@ static int call_roll(struct window *window, struct vigil *vigil)
     int rank = (int)(((long)window->rank + vigil->called) % window->ranks);
     int error = window_reach(window, rank);
     if (!error)
-        error = read_released(&window->targets[rank], &(uint64_t){ 0 });
+        error = read_released(&window->targets[rank], &(uint64_t){});
     return error ? error : window_check_rank(window, rank);
 }
 
@@ -77,7 +77,7 @@ static int bide(struct window *window, const struct target *target, struct vigil
 static OUTLINE int guard_take_slowly(struct window *window, struct target *target)
 {
     struct control *control = target->control;
-    for (struct vigil vigil = { 0 };;) {
+    for (struct vigil vigil = {};;) {
         uint64_t taken = 1;
         int error = MPI_SUCCESS;
         if (!control)
@@ -104,7 +104,7 @@ int guard_drop(struct target *target)
 {
     struct control *control = target->control;
     if (unlikely(!control))
-        return apply_far(target, GUARD, SKUA_OP_SWAP, 1, &(uint64_t){ 0 }, &(uint64_t){ 0 });
+        return apply_far(target, GUARD, SKUA_OP_SWAP, 1, &(uint64_t){}, &(uint64_t){});
     /* Release, paired with the exchange in guard_take: the next holder sees our results. */
     atomic_store_explicit(&control->guard, 0, memory_order_release);
     return MPI_SUCCESS;
@@ -121,7 +121,7 @@ static int acquire(struct window *window, struct target *target, enum hold hold)
 {
     const uint64_t step = step_for(hold),
                    awaited = hold == HOLD_EXCLUSIVE ? UINT64_MAX : SHARED - 1;
-    uint64_t words[2] = { 0 }; /* Asked and released. */
+    uint64_t words[2] = {}; /* Asked and released. */
     int error = MPI_SUCCESS;
     if (target->control) {
         words[0] = atomic_fetch_add(&target->control->asked, step);
@@ -129,7 +129,7 @@ static int acquire(struct window *window, struct target *target, enum hold hold)
     } else {
         error = apply_far(target, ASKED, SKUA_OP_ADD, 2, (uint64_t[]){ step, 0 }, words);
     }
-    for (struct vigil vigil = { 0 }; !error && (words[0] ^ words[1]) & awaited;) {
+    for (struct vigil vigil = {}; !error && (words[0] ^ words[1]) & awaited;) {
         error = bide(window, target, &vigil);
         if (!error)
             error = read_released(target, &words[1]);
@@ -165,7 +165,7 @@ static int release(struct window *window, struct target *target)
         int error = pml_failure(skua_rma_fence(pml.ep, target->peer));
         return error ? error
                      : apply_far(target, RELEASED, SKUA_OP_ADD, 1, &(uint64_t){ step_for(hold) },
-                                 NULL);
+                                 nullptr);
     }
     if (hold == HOLD_SHARED)
         atomic_fetch_add(&control->released, SHARED);

@@ -97,13 +97,14 @@ INLINE int move(enum direction direction, void *origin, int origin_count,
 int window_put(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
                ptrdiff_t disp, int count, ompi_datatype_t *type, ompi_win_t *win)
 {
-    return move(PUT, (void *)origin, origin_count, origin_type, rank, disp, count, type, win, NULL);
+    return move(PUT, (void *)origin, origin_count, origin_type, rank, disp, count, type, win,
+                nullptr);
 }
 
 int window_get(void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,
                ptrdiff_t disp, int count, ompi_datatype_t *type, ompi_win_t *win)
 {
-    return move(GET, origin, origin_count, origin_type, rank, disp, count, type, win, NULL);
+    return move(GET, origin, origin_count, origin_type, rank, disp, count, type, win, nullptr);
 }
 
 int window_rput(const void *origin, int origin_count, ompi_datatype_t *origin_type, int rank,

@@ -28,7 +28,7 @@ void windows_fini(void)
 {
     if (windows.controls)
         skua_mem_free(windows.controls);
-    windows.controls = NULL;
+    windows.controls = nullptr;
     OBJ_DESTRUCT(&windows.slots);
 }
 
@@ -47,7 +47,7 @@ skua_epaddr *window_peer(struct window *window, int rank)
         return target->peer;
     target->peer = pml_connect_proc(ompi_group_peer_lookup(window->win->w_group, rank));
     return target->peer ? target->peer
-                        : fail(NULL, "no way to rank %d of a window: %s", rank, explanation());
+                        : fail(nullptr, "no way to rank %d of a window: %s", rank, explanation());
 }
 
 static skua_err find_pointer(struct window *window, int rank, uint64_t key, uint64_t offset,
@@ -61,7 +61,7 @@ static skua_err find_pointer(struct window *window, int rank, uint64_t key, uint
 int window_map(struct window *window, int rank)
 {
     struct target *target = &window->targets[rank];
-    void *control = NULL, *data = target->data;
+    void *control = nullptr, *data = target->data;
     skua_err err = find_pointer(window, rank, target->card.control_key,
                                 (size_t)target->card.slot * sizeof(struct control), &control);
     if (!err && window->win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE)
@@ -81,7 +81,8 @@ static skua_err take_control(struct window *window, struct card *card)
     skua_err err = SKUA_OK;
     skua_ep_lock(pml.ep);
     if (!windows.controls)
-        err = skua_mem_alloc(pml.ep, MAX_WINDOWS * sizeof(struct control), NULL, &windows.controls);
+        err = skua_mem_alloc(pml.ep, MAX_WINDOWS * sizeof(struct control), nullptr,
+                             &windows.controls);
     card->serial = ++windows.serial;
     skua_ep_unlock(pml.ep);
     if (err)
@@ -111,7 +112,7 @@ static skua_err register_memory(struct window *window, void *base, size_t size)
 {
     skua_mem_opts opts = { .size = sizeof opts,
                            .flags = SKUA_MEM_NO_OWNER_ATOMICS,
-                           .covers = window_is_dynamic(window) ? window_covers : NULL,
+                           .covers = window_is_dynamic(window) ? window_covers : nullptr,
                            .context = window };
     return size ? skua_mem_register(pml.ep, base, size, &opts, &window->memory) : SKUA_OK;
 }
@@ -119,7 +120,7 @@ static skua_err register_memory(struct window *window, void *base, size_t size)
 /* Memory that nobody maps needs no locked instruction for each element of an accumulate. */
 static skua_err allocate_privately(struct window *window, size_t size)
 {
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+    void *pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
         return fail(SKUA_ERR_MEMORY, "cannot allocate %zu bytes: %m", size);
@@ -137,7 +138,7 @@ static skua_err open_memory(struct window *window, void *base, size_t size,
     if (flavor == MPI_WIN_FLAVOR_SHARED && window->rank > 0)
         return SKUA_OK;
     size = max_size(size, 1);
-    return has_neighbour(comm) ? skua_mem_alloc(pml.ep, size, NULL, &window->memory)
+    return has_neighbour(comm) ? skua_mem_alloc(pml.ep, size, nullptr, &window->memory)
                                : allocate_privately(window, size);
 }
 
@@ -163,7 +164,7 @@ static int measure_shared(ompi_communicator_t *comm, opal_info_t *info, struct c
 
 static int map_shared(struct window *window, ompi_communicator_t *comm)
 {
-    void *data = NULL;
+    void *data = nullptr;
     skua_err err = find_pointer(window, 0, window->targets[0].card.key, 0, &data);
     if (!err && !data)
         err = fail(SKUA_ERR_MEMORY, "cannot map the memory of a shared window");
@@ -243,7 +244,7 @@ static void destroy(struct window *window)
     if (window->pages)
         munmap(window->pages, window->pages_size);
     if (window->slot >= 0)
-        opal_pointer_array_set_item(&windows.slots, window->slot, NULL);
+        opal_pointer_array_set_item(&windows.slots, window->slot, nullptr);
     tdestroy(window->attached, free);
     partners_forget(&window->access);
     partners_forget(&window->exposure);
@@ -265,7 +266,7 @@ int window_create(ompi_win_t *win, void **base, size_t size, int unit, ompi_comm
         (struct window){ .win = win, .rank = comm->c_my_rank, .ranks = (int)ranks, .slot = -1 };
     if (window_is_dynamic(window))
         size = PTRDIFF_MAX;
-    void *given = win->w_flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
+    void *given = win->w_flavor == MPI_WIN_FLAVOR_CREATE ? *base : nullptr;
     int error =
         set_up(window, given, (struct card){ .size = size, .unit = unit }, comm, info, cards);
     free(cards);

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include <ompi/op/op.h>
 #include <ompi/win/win.h>
-#include <stdalign.h>
 
 /* The words by which others lock one rank's part of a window. */
 struct control {
@@ -32,7 +31,7 @@ enum hold { HOLD_NONE, HOLD_STARTED, HOLD_UNCHECKED, HOLD_SHARED, HOLD_EXCLUSIVE
 
 /* One rank's part, as this process sees it. */
 struct target {
-    char *_Atomic data; /* Both are NULL unless mapped. */
+    char *_Atomic data; /* Both are nullptr unless mapped. */
     struct control *_Atomic control;
     skua_epaddr *_Atomic peer;
     enum hold hold;
@@ -115,7 +114,7 @@ int window_free(ompi_win_t *win);
 int window_shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void *base);
 void windows_init(void);
 void windows_fini(void);
-/* NULL, with an explanation, if there is no way to the rank. */
+/* nullptr, with an explanation, if there is no way to the rank. */
 skua_epaddr *window_peer(struct window *window, int rank);
 COLD int window_map(struct window *window, int rank);
 

@@ -63,7 +63,7 @@ static struct lane *choose_lane(const struct chunk *chunk)
 {
     struct partner *partner = chunk->job->partner;
     unsigned first = is_large(chunk->job) ? partner->last_lane + 1 : 0;
-    struct lane *best = NULL;
+    struct lane *best = nullptr;
     for (unsigned i = 0; i < MAX_LANES; i++) {
         struct lane *lane = partner->lanes[(first + i) % MAX_LANES];
         if (lane && could_carry(lane, chunk) && (!best || is_better(lane, best, chunk)))
@@ -95,7 +95,7 @@ static bool reach_memory(struct chunk *chunk)
     if (goes_inline(chunk, chunk->lane))
         return true;
 
-    const struct ibv_mr *mr = NULL;
+    const struct ibv_mr *mr = nullptr;
     if (!job->bounces) {
         mr = region_cover(rdma, track, local, chunk->size);
         int access = job->is_write ? 0 : IBV_ACCESS_LOCAL_WRITE;
@@ -218,8 +218,8 @@ static void leave_lane(struct chunk *chunk)
     pin_drop(lane->partner->rdma, &chunk->pin);
     if (chunk->bounce)
         bounce_return(&lane->track->bounce, chunk->bounce);
-    chunk->bounce = NULL;
-    chunk->lane = NULL;
+    chunk->bounce = nullptr;
+    chunk->lane = nullptr;
 }
 
 void chunk_unplace(struct chunk *chunk)

@@ -3,7 +3,7 @@
 
 static void dock_drop(struct rdma *rdma, struct dock *dock)
 {
-    rdma->docks -= dock->qp != NULL;
+    rdma->docks -= dock->qp != nullptr;
     pair_destroy(rdma, &dock->qp);
 }
 
@@ -71,7 +71,7 @@ static bool decide(struct rdma *rdma, struct dock *dock, const struct note_end *
 
 void dock_on_call(struct rdma *rdma, struct ptl_link *link, struct note note)
 {
-    struct partner *partner = note.end.lane < MAX_LANES ? partner_get(rdma, link) : NULL;
+    struct partner *partner = note.end.lane < MAX_LANES ? partner_get(rdma, link) : nullptr;
     if (!partner)
         return;
     struct dock *dock = &partner->docks[note.end.lane];
@@ -79,6 +79,6 @@ void dock_on_call(struct rdma *rdma, struct ptl_link *link, struct note note)
         (note.serial > dock->serial && !decide(rdma, dock, &note.end)))
         return;
     dock->serial = note.serial;
-    note.end = dock->qp ? dock->end : (struct note_end){ 0 };
+    note.end = dock->qp ? dock->end : (struct note_end){};
     note_answer(link, note);
 }

@@ -49,8 +49,8 @@ void exposures_free(struct partner *partner)
 static struct exposure *find(const struct rdma *rdma, const struct ptl_link *link, uint64_t id)
 {
     struct lookup_node *node = lookup_find(&rdma->exposure_table, id);
-    struct exposure *exposure = node ? container_of(node, struct exposure, node) : NULL;
-    return exposure && link_to(exposure->partner) == link ? exposure : NULL;
+    struct exposure *exposure = node ? container_of(node, struct exposure, node) : nullptr;
+    return exposure && link_to(exposure->partner) == link ? exposure : nullptr;
 }
 
 static void register_piece(struct exposure *exposure, uint64_t number, size_t rail)
@@ -165,7 +165,7 @@ bool rdma_conceal(struct ptl_link *link, const struct ptl_key *sealed)
 {
     struct key key = key_open(sealed);
     struct exposure *exposure =
-        key_is_in_pieces(&key) ? find(verbs_rdma(link->ptl), link, key.exposure) : NULL;
+        key_is_in_pieces(&key) ? find(verbs_rdma(link->ptl), link, key.exposure) : nullptr;
     if (exposure) {
         int cancel = cancel_off();
         exposure_free(exposure);

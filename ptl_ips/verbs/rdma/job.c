@@ -159,7 +159,7 @@ static void start(struct ptl_link *link, const struct ptl_span *span, struct ptl
 {
     struct rdma *rdma = verbs_rdma(link->ptl);
     struct partner *partner = partner_get(rdma, link);
-    struct job *job = partner ? pool_get(&rdma->job_pool) : NULL;
+    struct job *job = partner ? pool_get(&rdma->job_pool) : nullptr;
     if (!job) {
         op->done(op, false);
         return;

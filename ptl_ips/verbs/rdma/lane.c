@@ -9,7 +9,7 @@
 
 enum { DEPTH = 128, INLINE_SIZE = 64, MOST_READS = 16, MOST_PATHS = 4, MOST_DOUBLINGS = 6 };
 
-#define FIRST_REST (500 * MSEC)
+constexpr nsec_t FIRST_REST = 500 * MSEC;
 
 /* ---- Ending ---- */
 
@@ -73,7 +73,7 @@ bool lanes_free(struct partner *partner)
         had_any = true;
         take_down(partner->lanes[i], false);
         free(partner->lanes[i]);
-        partner->lanes[i] = NULL;
+        partner->lanes[i] = nullptr;
     }
     return had_any;
 }
@@ -84,7 +84,7 @@ static struct lane *lane_new(struct partner *partner, struct track *track)
 {
     struct lane *lane = malloc(sizeof *lane);
     if (!lane)
-        return NULL;
+        return nullptr;
     *lane = (struct lane){ .partner = partner, .track = track };
     list_init(&lane->posted);
     list_init(&lane->asking);

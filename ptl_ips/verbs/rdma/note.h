@@ -67,7 +67,7 @@ struct key {
     };
 };
 
-#define KEY_IN_PIECES (UINT64_C(1) << 63)
+constexpr uint64_t KEY_IN_PIECES = UINT64_C(1) << 63;
 
 static_assert(sizeof(struct note) == 56 && sizeof(struct key) == sizeof(struct ptl_key),
               "a new layout needs a new WIRE_VERSION");

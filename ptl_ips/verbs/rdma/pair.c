@@ -12,7 +12,7 @@ enum {
 struct ibv_qp *pair_new(struct rdma *rdma, struct track *track, struct ibv_qp_cap *cap)
 {
     if (!track_open(track))
-        return NULL;
+        return nullptr;
     struct ibv_qp_init_attr attr = {
         .send_cq = track->cq, .recv_cq = track->cq, .cap = *cap, .qp_type = IBV_QPT_RC
     };
@@ -23,7 +23,7 @@ struct ibv_qp *pair_new(struct rdma *rdma, struct track *track, struct ibv_qp_ca
         return pair_new(rdma, track, cap);
     }
     *cap = attr.cap;
-    rdma->counters[RDMA_PAIRS_MADE] += qp != NULL;
+    rdma->counters[RDMA_PAIRS_MADE] += qp != nullptr;
     return qp;
 }
 
@@ -32,7 +32,7 @@ void pair_destroy(struct rdma *rdma, struct ibv_qp **qp)
     if (!*qp)
         return;
     ibv.destroy_qp(*qp);
-    *qp = NULL;
+    *qp = nullptr;
     rdma->counters[RDMA_PAIRS_DESTROYED]++;
 }
 

@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-#define SWEEP_INTERVAL (2 * SEC)
+constexpr nsec_t SWEEP_INTERVAL = 2 * SEC;
 
 struct partner *partner_find(const struct rdma *rdma, const struct ptl_link *link)
 {
     struct lookup_node *node = lookup_find(&rdma->partner_table, (uintptr_t)link);
-    return node ? container_of(node, struct partner, node) : NULL;
+    return node ? container_of(node, struct partner, node) : nullptr;
 }
 
 struct partner *partner_get(struct rdma *rdma, struct ptl_link *link)

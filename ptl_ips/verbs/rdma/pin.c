@@ -14,7 +14,7 @@ struct pin *pin_take(struct rdma *rdma, const struct track *track, void *base, s
     const uint64_t identity[] = { (uintptr_t)base, size, (uint64_t)access, (uintptr_t)track };
     uint64_t key = XXH3_64bits(identity, sizeof identity);
     struct lookup_node *node = lookup_find(&rdma->pin_table, key);
-    struct pin *pin = node ? container_of(node, struct pin, node) : NULL;
+    struct pin *pin = node ? container_of(node, struct pin, node) : nullptr;
     if (pin && pin->mr->addr == base && pin->mr->length == size && pin->mr->pd == track->rail->pd &&
         pin->access == access) {
         pin->users++;
@@ -22,14 +22,14 @@ struct pin *pin_take(struct rdma *rdma, const struct track *track, void *base, s
     }
     pin = pool_get(&rdma->pin_pool);
     if (!pin)
-        return NULL;
+        return nullptr;
     *pin = (struct pin){ .node.key = key,
                          .mr = track_register(rdma, track, base, size, (uintptr_t)base, access),
                          .access = access,
                          .users = 1 };
     if (!pin->mr) {
         pool_put(&rdma->pin_pool, pin);
-        return NULL;
+        return nullptr;
     }
     lookup_add(&rdma->pin_table, &pin->node);
     return pin;
@@ -38,7 +38,7 @@ struct pin *pin_take(struct rdma *rdma, const struct track *track, void *base, s
 void pin_drop(struct rdma *rdma, struct pin **held)
 {
     struct pin *pin = *held;
-    *held = NULL;
+    *held = nullptr;
     if (!pin || --pin->users)
         return;
     track_deregister(&pin->mr);

@@ -1,8 +1,8 @@
 /* Notes may be lost, so each question is repeated until its answer comes. */
 #include "ptl_ips/verbs/rdma/state.h"
 
-#define FIRST_PATIENCE (2 * MSEC)
-#define LONGEST_PATIENCE (128 * MSEC)
+constexpr nsec_t FIRST_PATIENCE = 2 * MSEC;
+constexpr nsec_t LONGEST_PATIENCE = 128 * MSEC;
 
 void question_init(struct question *question, struct partner *partner)
 {

@@ -25,7 +25,7 @@ static size_t most_pairs(const struct rdma_params *params)
 /* The link's rings may have half of the limit. */
 static size_t largest_piece(const struct rdma_params *params)
 {
-    struct rlimit limit = { 0 };
+    struct rlimit limit = {};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     size_t fitting = min_size(limit.rlim_cur / 2 / PIECE_WINDOW, LARGEST_PIECE);
     for (size_t i = 0; i < params->rail_count; i++)
@@ -37,7 +37,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
 {
     struct rdma *rdma = malloc(sizeof *rdma);
     if (!rdma)
-        return NULL;
+        return nullptr;
     *rdma = (struct rdma){
         .params = *params,
         .most_pairs = most_pairs(params),
@@ -60,7 +60,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
         lookup_init(&rdma->region_table) && lookup_init(&rdma->pin_table))
         return rdma;
     rdma_close(rdma);
-    return NULL;
+    return nullptr;
 }
 
 void rdma_close(struct rdma *rdma)
@@ -151,7 +151,7 @@ void rdma_on_event(struct rdma *rdma, size_t rail, const struct ibv_async_event 
                      (type == IBV_EVENT_CQ_ERR && event->element.cq == track->cq);
     int cancel = cancel_off();
     if (!track_is_usable(track))
-        lanes_break(rdma, track, NULL);
+        lanes_break(rdma, track, nullptr);
     else if (type == IBV_EVENT_QP_FATAL)
         lanes_break(rdma, track, event->element.qp);
     cancel_restore(cancel);

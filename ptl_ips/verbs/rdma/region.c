@@ -13,7 +13,7 @@ enum { MOST_OVERLAPS_SEARCHED = 16 };
 
 /* Devices reuse keys. Peers know a region by its address plus a random offset, so that a revoked
  * key does not fit new memory in the same place. The low bits stay, for the sake of huge pages. */
-#define DISGUISE_MASK UINT64_C(0x1fffffffc0000000)
+constexpr uint64_t DISGUISE_MASK = 0x1fffffffc0000000;
 
 struct extent {
     uintptr_t start, end;
@@ -49,7 +49,7 @@ static bool could_be_pinned(const struct ptl_region *region)
 void rdma_add_region(struct ptl *ptl, const struct ptl_region *theirs)
 {
     struct rdma *rdma = verbs_rdma(ptl);
-    struct region *region = could_be_pinned(theirs) ? calloc(1, sizeof *region) : NULL;
+    struct region *region = could_be_pinned(theirs) ? calloc(1, sizeof *region) : nullptr;
     if (!region)
         return;
     uintptr_t start = (uintptr_t)theirs->base;
@@ -65,7 +65,7 @@ void rdma_add_region(struct ptl *ptl, const struct ptl_region *theirs)
 static struct region *region_of(const struct rdma *rdma, const struct ptl_region *theirs)
 {
     struct lookup_node *node = lookup_find(&rdma->region_table, (uintptr_t)theirs);
-    return node ? container_of(node, struct region, node) : NULL;
+    return node ? container_of(node, struct region, node) : nullptr;
 }
 
 /* A transfer that still uses the region fails, and the engine repeats it in frames. */
@@ -107,7 +107,7 @@ static struct region *region_around(const struct rdma *rdma, const void *base, s
         if (++searched == MOST_OVERLAPS_SEARCHED)
             break;
     }
-    return NULL;
+    return nullptr;
 }
 
 static const struct ibv_mr *register_once(struct rdma *rdma, const struct track *track,
@@ -131,7 +131,7 @@ const struct ibv_mr *region_cover(struct rdma *rdma, const struct track *track, 
     return region
                ? register_once(rdma, track, &region->own[rail_number(rdma, track)], region->extent,
                                0, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ)
-               : NULL;
+               : nullptr;
 }
 
 bool region_holds(const struct rdma *rdma, const void *base, size_t size)

@@ -179,7 +179,7 @@ static inline bool pairs_have_room(const struct rdma *rdma, size_t in_use, bool 
 /* ---- partner.c ---- */
 
 struct partner *partner_find(const struct rdma *rdma, const struct ptl_link *link);
-/* Makes one if need be. NULL if out of memory. */
+/* Makes one if need be. nullptr if out of memory. */
 struct partner *partner_get(struct rdma *rdma, struct ptl_link *link);
 /* Takes the lanes of those that have been idle since the last sweep, and frees what is empty. */
 void partners_sweep(struct rdma *rdma, nsec_t now);
@@ -206,10 +206,10 @@ void track_close(struct track *track);
 int track_reap(struct rdma *rdma, struct track *track);
 /* Returns false if it cannot. */
 bool track_arm(struct track *track);
-/* NULL if the device or the limit on locked memory refuses. Peers know base as address. */
+/* nullptr if the device or the limit on locked memory refuses. Peers know base as address. */
 struct ibv_mr *track_register(struct rdma *rdma, const struct track *track, void *base, size_t size,
                               uint64_t address, int access);
-/* Does nothing if *mr is NULL, and makes it so. */
+/* Does nothing if *mr is nullptr, and makes it so. */
 void track_deregister(struct ibv_mr **mr);
 
 /* ---- bounce.c ---- */
@@ -225,7 +225,7 @@ char *bounce_bin(const struct bounce *bounce);
 
 /* ---- pair.c ---- */
 
-/* NULL on failure. Changes cap to what the device granted. */
+/* nullptr on failure. Changes cap to what the device granted. */
 struct ibv_qp *pair_new(struct rdma *rdma, struct track *track, struct ibv_qp_cap *cap);
 /* Our side of a call or of its answer, but for the terms that the two agree on. */
 struct note_end pair_describe(const struct rdma *rdma, const struct track *track,
@@ -233,7 +233,7 @@ struct note_end pair_describe(const struct rdma *rdma, const struct track *track
 /* Takes the terms from theirs. */
 bool pair_connect(struct ibv_qp *qp, const struct track *track, const struct way *way,
                   const struct note_end *theirs, bool is_dock);
-/* Afterwards it reaches no memory. Does nothing if *qp is NULL, and makes it so. */
+/* Afterwards it reaches no memory. Does nothing if *qp is nullptr, and makes it so. */
 void pair_destroy(struct rdma *rdma, struct ibv_qp **qp);
 
 /* ---- lane.c ---- */
@@ -246,7 +246,7 @@ void lane_on_answer(struct lane *lane, const struct note_end *answer);
 void lane_on_completion(struct lane *lane, enum ibv_wc_status status);
 /* For a fault of the path or the device. Its chunks go to other lanes. */
 void lane_break(struct lane *lane);
-/* Breaks the lane that has this queue pair, or with NULL all those of the track. */
+/* Breaks the lane that has this queue pair, or with nullptr all those of the track. */
 void lanes_break(struct rdma *rdma, const struct track *track, const struct ibv_qp *qp);
 /* Their chunks become unplaced. Returns whether there were any lanes. */
 bool lanes_free(struct partner *partner);
@@ -258,7 +258,7 @@ void docks_drop(struct partner *partner, uint64_t before_serial);
 
 /* ---- region.c ---- */
 
-/* The registration, made now if need be, of a region that holds the whole buffer; or NULL. */
+/* The registration, made now if need be, of a region that holds the whole buffer; or nullptr. */
 const struct ibv_mr *region_cover(struct rdma *rdma, const struct track *track, const void *base,
                                   size_t size);
 /* Whether region_cover is likely to succeed. It registers nothing. */
@@ -266,10 +266,10 @@ bool region_holds(const struct rdma *rdma, const void *base, size_t size);
 
 /* ---- pin.c ---- */
 
-/* NULL if the memory cannot be registered. */
+/* nullptr if the memory cannot be registered. */
 struct pin *pin_take(struct rdma *rdma, const struct track *track, void *base, size_t size,
                      int access);
-/* Does nothing if *held is NULL, and makes it so. */
+/* Does nothing if *held is nullptr, and makes it so. */
 void pin_drop(struct rdma *rdma, struct pin **held);
 
 /* ---- exposure.c ---- */

@@ -54,7 +54,7 @@ int track_reap(struct rdma *rdma, struct track *track)
     int count = ibv_poll_cq(track->cq, BATCH, completions);
     if (count < 0) {
         track->broken = true;
-        lanes_break(rdma, track, NULL);
+        lanes_break(rdma, track, nullptr);
         return 1;
     }
     /* Some devices purge the entries of a queue pair that is destroyed, and some leave them. */
@@ -76,7 +76,7 @@ struct ibv_mr *track_register(struct rdma *rdma, const struct track *track, void
     const struct rail *rail = track->rail;
     struct ibv_mr *mr = rdma->params.may_pin && size <= rail->limits.max_mr_size
                             ? ibv.reg_mr_iova(rail->pd, base, size, address, access)
-                            : NULL;
+                            : nullptr;
     rdma->counters[mr ? RDMA_REGISTRATIONS : RDMA_REGISTRATIONS_REFUSED]++;
     return mr;
 }
@@ -85,5 +85,5 @@ void track_deregister(struct ibv_mr **mr)
 {
     if (*mr)
         ibv.dereg_mr(*mr);
-    *mr = NULL;
+    *mr = nullptr;
 }

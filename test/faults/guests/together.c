@@ -5,7 +5,6 @@
 #include <psm2.h>
 #include <psm2_mq.h>
 #include <shmem.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -30,20 +29,20 @@ static void start_psm2(void)
     require(psm2_init(&(int){ PSM2_VERNO_MAJOR }, &(int){ PSM2_VERNO_MINOR }) == PSM2_OK);
     psm2_uuid_generate(key);
     MPI_Bcast(key, sizeof key, MPI_BYTE, 0, MPI_COMM_WORLD);
-    require(psm2_ep_open(key, NULL, &ep, &own) == PSM2_OK);
-    require(psm2_mq_init(ep, PSM2_MQ_ORDERMASK_ALL, NULL, 0, &mq) == PSM2_OK);
+    require(psm2_ep_open(key, nullptr, &ep, &own) == PSM2_OK);
+    require(psm2_mq_init(ep, PSM2_MQ_ORDERMASK_ALL, nullptr, 0, &mq) == PSM2_OK);
     MPI_Sendrecv(&own, 1, MPI_UINT64_T, other, 0, &theirs, 1, MPI_UINT64_T, other, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    require(psm2_ep_connect(ep, 1, &theirs, NULL, &error, &peer, 0) == PSM2_OK);
+    require(psm2_ep_connect(ep, 1, &theirs, nullptr, &error, &peer, 0) == PSM2_OK);
 }
 
 static void use_psm2(int round)
 {
     int out = round + me, in = -1;
     psm2_mq_req_t recv;
-    require(psm2_mq_irecv(mq, 0, 0, 0, &in, sizeof in, NULL, &recv) == PSM2_OK);
+    require(psm2_mq_irecv(mq, 0, 0, 0, &in, sizeof in, nullptr, &recv) == PSM2_OK);
     require(psm2_mq_send(mq, peer, 0, 0, &out, sizeof out) == PSM2_OK);
-    require(psm2_mq_wait(&recv, NULL) == PSM2_OK && in == round + other);
+    require(psm2_mq_wait(&recv, nullptr) == PSM2_OK && in == round + other);
 }
 
 static void use_mpi(int round)
@@ -63,7 +62,7 @@ static void use_shmem(int round)
 int main(int argc, char **argv)
 {
     require(argc == 2);
-    MPI_Init(NULL, NULL);
+    MPI_Init(nullptr, nullptr);
     shmem_init();
     me = shmem_my_pe();
     other = !me;
@@ -85,7 +84,7 @@ int main(int argc, char **argv)
             shmem_finalize();
         if (which == 'p') {
             require(psm2_finalize() == PSM2_OK);
-            ep = NULL;
+            ep = nullptr;
         }
     }
     return EXIT_SUCCESS;

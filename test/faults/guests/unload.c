@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define CALL(library, name) ((__typeof__(&(name)))dlsym(library, #name))
+#define CALL(library, name) ((typeof(&(name)))dlsym(library, #name))
 
 static const char *path;
 
@@ -16,8 +16,8 @@ static skua_ep *open_with_threads(void *library)
     skua_ep *ep;
     skua_mem *mem;
     assert_non_null(library);
-    assert_int_equal(CALL(library, skua_ep_open)(NULL, &ep), SKUA_OK);
-    assert_int_equal(CALL(library, skua_mem_alloc)(ep, 8, NULL, &mem), SKUA_OK);
+    assert_int_equal(CALL(library, skua_ep_open)(nullptr, &ep), SKUA_OK);
+    assert_int_equal(CALL(library, skua_mem_alloc)(ep, 8, nullptr, &mem), SKUA_OK);
     return ep;
 }
 
@@ -70,5 +70,5 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = { cmocka_unit_test(library_comes_and_goes),
                                         cmocka_unit_test(open_endpoint_survives_dlclose) };
     path = argv[argc - 1];
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,13 +5,13 @@ static uint64_t calls;
 
 static void add_handler(struct side side, psm2_am_handler_fn_t handler)
 {
-    ok(psm2_am_register_handlers(side.ep, &handler, 1, &(int){ 0 }));
+    ok(psm2_am_register_handlers(side.ep, &handler, 1, &(int){}));
 }
 
 static void call(psm2_handler_t handler, int flags)
 {
     uint64_t before = calls;
-    ok(psm2_am_request_short(a_to_b, handler, NULL, 0, NULL, 0, flags, NULL, NULL));
+    ok(psm2_am_request_short(a_to_b, handler, nullptr, 0, nullptr, 0, flags, nullptr, nullptr));
     while (calls == before)
         poll_both();
 }
@@ -40,7 +40,7 @@ TEST(handlers_get_the_lowest_free_indices_or_none)
     psm2_am_unregister_handlers(b.ep);
     ok(psm2_am_register_handlers(b.ep, handlers, 1, indices));
     assert_int_equal(indices[0], 0);
-    handlers[0] = NULL;
+    handlers[0] = nullptr;
     gives(PSM2_PARAM_ERR, psm2_am_register_handlers(b.ep, handlers, 1, indices));
 }
 
@@ -63,9 +63,9 @@ static int reply_twice(psm2_am_token_t token, psm2_amarg_t *args UNUSED, int nar
                        void *payload UNUSED, uint32_t length UNUSED)
 {
     int completions = 0;
-    ok(psm2_am_reply_short(token, 0, NULL, 0, NULL, 0, 0, count_completion, &completions));
+    ok(psm2_am_reply_short(token, 0, nullptr, 0, nullptr, 0, 0, count_completion, &completions));
     gives(PSM2_AM_INVALID_REPLY,
-          psm2_am_reply_short(token, 0, NULL, 0, NULL, 0, 0, count_completion, &completions));
+          psm2_am_reply_short(token, 0, nullptr, 0, nullptr, 0, 0, count_completion, &completions));
     assert_int_equal(completions, 1);
     return 0;
 }
@@ -89,11 +89,11 @@ static int use_the_queue(psm2_am_token_t token, psm2_amarg_t *args UNUSED, int n
     ok(psm2_am_get_source(token, &sender));
     ok(psm2_ep_epid_lookup(a.epid, &conn));
     assert_ptr_equal(conn.addr, sender);
-    ok(psm2_mq_fp_msg(b.ep, b.mq, sender, &tag, NULL, 0, out, LARGE, NULL, PSM2_MQ_ISEND_FP,
+    ok(psm2_mq_fp_msg(b.ep, b.mq, sender, &tag, nullptr, 0, out, LARGE, nullptr, PSM2_MQ_ISEND_FP,
                       &from_handler[0]));
-    ok(psm2_mq_fp_msg(b.ep, b.mq, sender, &tag, &tag, 0, NULL, 0, NULL, PSM2_MQ_IRECV_FP,
+    ok(psm2_mq_fp_msg(b.ep, b.mq, sender, &tag, &tag, 0, nullptr, 0, nullptr, PSM2_MQ_IRECV_FP,
                       &from_handler[1]));
-    gives(PSM2_PARAM_ERR, psm2_mq_wait(&from_handler[1], NULL));
+    gives(PSM2_PARAM_ERR, psm2_mq_wait(&from_handler[1], nullptr));
     gives(PSM2_PARAM_ERR, psm2_ep_close(b.ep, PSM2_EP_CLOSE_FORCE, 0));
     calls++;
     return 0;
@@ -118,7 +118,7 @@ static int echo(psm2_am_token_t token, psm2_amarg_t *args, int nargs, void *payl
     assert_int_equal(args[0].u64, calls++);
     assert_int_equal(pattern_span(payload, length, 1), args[0].u64 % 8129);
     if (!a.ep)
-        ok(psm2_am_reply_short(token, 0, args, nargs, payload, length, 0, NULL, NULL));
+        ok(psm2_am_reply_short(token, 0, args, nargs, payload, length, 0, nullptr, nullptr));
     return 0;
 }
 
@@ -134,12 +134,12 @@ TEST(a_flood_of_requests_and_replies_keeps_its_order)
     psm2_epaddr_t peer;
     add_handler(a, echo);
     pid_t child = spawn_peer(serve_echoes, &peer);
-    ok(psm2_mq_send(a.mq, peer, PSM2_MQ_FLAG_SENDSYNC, 1, NULL, 0));
+    ok(psm2_mq_send(a.mq, peer, PSM2_MQ_FLAG_SENDSYNC, 1, nullptr, 0));
     for (uint64_t i = 0; i < FLOOD; i++)
         ok(psm2_am_request_short(peer, 0, &(psm2_amarg_t){ .u64 = i }, 1, out, i % 8129,
-                                 PSM2_AM_FLAG_ASYNC, NULL, NULL));
+                                 PSM2_AM_FLAG_ASYNC, nullptr, nullptr));
     while (calls < FLOOD)
         poll_both();
-    ok(psm2_mq_send(a.mq, peer, 0, 2, NULL, 0));
+    ok(psm2_mq_send(a.mq, peer, 0, 2, nullptr, 0));
     ok(exit_status_of(child));
 }

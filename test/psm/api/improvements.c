@@ -16,9 +16,9 @@ TEST(init_works_after_the_last_finalize)
         transfer(LARGE);
         ok(psm2_finalize());
         gives(PSM2_INIT_NOT_INIT, psm2_finalize());
-        gives(PSM2_INIT_NOT_INIT, psm2_ep_open(job_key, NULL, &a.ep, &a.epid));
+        gives(PSM2_INIT_NOT_INIT, psm2_ep_open(job_key, nullptr, &a.ep, &a.epid));
         start_library();
-        gives(PSM2_EP_WAS_CLOSED, psm2_ep_query(&(int){ 1 }, &(psm2_epinfo_t){ 0 }));
+        gives(PSM2_EP_WAS_CLOSED, psm2_ep_query(&(int){ 1 }, &(psm2_epinfo_t){}));
         a = open_side();
         b = open_side();
         a_to_b = connect_to(a, b.epid);
@@ -32,7 +32,7 @@ static void hang(void)
 
 static void die_soon(void)
 {
-    while (psm2_mq_iprobe(b.mq, 1, UINT64_MAX, NULL))
+    while (psm2_mq_iprobe(b.mq, 1, UINT64_MAX, nullptr))
         continue;
     raise(SIGKILL);
 }
@@ -41,13 +41,13 @@ TEST(operations_with_a_killed_peer_fail_and_others_go_on)
 {
     psm2_epaddr_t peer;
     psm2_mq_req_t receive, waited, req;
-    psm2_mq_tag_t any = { 0 };
+    psm2_mq_tag_t any = {};
     psm2_mq_status_t status;
     pid_t child = spawn_peer(die_soon, &peer);
     psm2_epaddr_setlabel(peer, "the victim");
     psm2_error_register_handler(a.ep, note_error);
-    ok(psm2_mq_irecv2(a.mq, peer, &any, &any, 0, in, 8, NULL, &receive));
-    ok(psm2_mq_isend(a.mq, peer, PSM2_MQ_FLAG_SENDSYNC, 2, out, 8, NULL, &waited));
+    ok(psm2_mq_irecv2(a.mq, peer, &any, &any, 0, in, 8, nullptr, &receive));
+    ok(psm2_mq_isend(a.mq, peer, PSM2_MQ_FLAG_SENDSYNC, 2, out, 8, nullptr, &waited));
     psm2_mq_req_t tested = start_send(a, peer, 3, LARGE);
 
     capture_stderr();
@@ -61,10 +61,11 @@ TEST(operations_with_a_killed_peer_fail_and_others_go_on)
     gives(PSM2_EPID_NETWORK_ERROR, complete(receive).error_code);
     gives(PSM2_EPID_NETWORK_ERROR, psm2_mq_wait(&waited, &status));
     assert_true(!waited && status.error_code == PSM2_EPID_NETWORK_ERROR);
-    gives(PSM2_EPID_NETWORK_ERROR, psm2_mq_test(&tested, NULL));
-    gives(PSM2_EPID_NETWORK_ERROR, psm2_mq_isend(a.mq, peer, 0, 1, out, 8, NULL, &req));
+    gives(PSM2_EPID_NETWORK_ERROR, psm2_mq_test(&tested, nullptr));
+    gives(PSM2_EPID_NETWORK_ERROR, psm2_mq_isend(a.mq, peer, 0, 1, out, 8, nullptr, &req));
     assert_null(req);
-    gives(PSM2_EPID_NETWORK_ERROR, psm2_am_request_short(peer, 0, NULL, 0, NULL, 0, 0, NULL, NULL));
+    gives(PSM2_EPID_NETWORK_ERROR,
+          psm2_am_request_short(peer, 0, nullptr, 0, nullptr, 0, 0, nullptr, nullptr));
     transfer(LARGE);
 }
 
@@ -124,7 +125,7 @@ static void send_large_messages(void)
             forbid_attach(verdict);
         psm2_mq_req_t send = start_send(a, peer, i, LARGE);
         usleep(10000);
-        ok(psm2_mq_wait(&send, NULL));
+        ok(psm2_mq_wait(&send, nullptr));
     }
     ok(exit_status_of(child));
 }
@@ -149,15 +150,15 @@ TEST(more_than_a_mebi_of_messages_may_be_unexpected)
     enum { MANY = (1 << 20) + 1000 };
     for (uint64_t i = 0; i < MANY; i++) {
         psm2_mq_req_t req;
-        ok(psm2_mq_isend(a.mq, a_to_b, 0, i, &i, sizeof i, NULL, &req));
+        ok(psm2_mq_isend(a.mq, a_to_b, 0, i, &i, sizeof i, nullptr, &req));
         complete(req);
     }
-    while (psm2_mq_iprobe(b.mq, MANY - 1, UINT64_MAX, NULL))
+    while (psm2_mq_iprobe(b.mq, MANY - 1, UINT64_MAX, nullptr))
         poll_both();
     for (uint64_t i = 0, value; i < MANY; i++) {
         psm2_mq_req_t req;
-        ok(psm2_mq_irecv(b.mq, 0, 0, 0, &value, sizeof value, NULL, &req));
-        ok(psm2_mq_test(&req, NULL));
+        ok(psm2_mq_irecv(b.mq, 0, 0, 0, &value, sizeof value, nullptr, &req));
+        ok(psm2_mq_test(&req, nullptr));
         assert_int_equal(value, i);
     }
 }
@@ -165,9 +166,9 @@ TEST(more_than_a_mebi_of_messages_may_be_unexpected)
 TEST(a_truncated_large_message_reports_its_sent_length)
 {
     for (int posted_first = 0; posted_first < 2; posted_first++) {
-        psm2_mq_req_t receive = posted_first ? start_receive(b, 1, MIB) : NULL;
+        psm2_mq_req_t receive = posted_first ? start_receive(b, 1, MIB) : nullptr;
         psm2_mq_req_t send = start_send(a, a_to_b, 1, LARGE);
-        while (!receive && psm2_mq_iprobe(b.mq, 1, UINT64_MAX, NULL))
+        while (!receive && psm2_mq_iprobe(b.mq, 1, UINT64_MAX, nullptr))
             poll_both();
         psm2_mq_status2_t status = complete(receive ? receive : start_receive(b, 1, MIB));
         gives(PSM2_MQ_TRUNCATION, status.error_code);

@@ -5,11 +5,11 @@ static bool completes_unreceived(psm2_epaddr_t to, uint32_t length, uint64_t tag
 {
     struct side receiver = to == a_to_b ? b : a;
     psm2_mq_req_t send = start_send(a, to, tag, length);
-    while (psm2_mq_iprobe(receiver.mq, tag, UINT64_MAX, NULL))
+    while (psm2_mq_iprobe(receiver.mq, tag, UINT64_MAX, nullptr))
         poll_both();
     for (int i = 0; i < 2000; i++)
         poll_both();
-    bool alone = psm2_mq_test(&send, NULL) == PSM2_OK;
+    bool alone = psm2_mq_test(&send, nullptr) == PSM2_OK;
     assert_int_equal(complete(start_receive(receiver, tag, length)).nbytes, length);
     assert_memory_equal(in, out, length);
     complete(send);
@@ -39,8 +39,8 @@ TEST(a_send_to_oneself_needs_no_receive)
     ok(psm2_mq_send(a.mq, self, 0, 1, bytes, HUGE));
     memset(bytes, 0, HUGE);
     psm2_mq_req_t req;
-    ok(psm2_mq_irecv(a.mq, 1, UINT64_MAX, 0, bytes, HUGE, NULL, &req));
-    ok(psm2_mq_wait(&req, NULL));
+    ok(psm2_mq_irecv(a.mq, 1, UINT64_MAX, 0, bytes, HUGE, nullptr, &req));
+    ok(psm2_mq_wait(&req, nullptr));
     assert_int_equal(pattern_span(bytes, HUGE, 2), HUGE);
     free(bytes);
 }
@@ -48,10 +48,10 @@ TEST(a_send_to_oneself_needs_no_receive)
 TEST(peeking_alone_drives_a_large_transfer)
 {
     psm2_mq_req_t receive = start_receive(b, 1, LARGE), send = start_send(a, a_to_b, 1, LARGE);
-    psm2_mq_req_t sent = NULL, received = NULL;
+    psm2_mq_req_t sent = nullptr, received = nullptr;
     while (!sent || !received) {
-        psm2_mq_ipeek(a.mq, &sent, NULL);
-        psm2_mq_ipeek2(b.mq, &received, NULL);
+        psm2_mq_ipeek(a.mq, &sent, nullptr);
+        psm2_mq_ipeek2(b.mq, &received, nullptr);
     }
     assert_true(sent == send && received == receive);
     assert_memory_equal(in, out, LARGE);
@@ -61,7 +61,7 @@ TEST(a_handle_shows_the_request_and_keeps_the_callers_fields)
 {
     psm2_mq_req_t req, dequeued;
     psm2_mq_tag_t tag = { .tag = { 1, 0, 0, 9 } }, selector = { .tag = { 5, 6, 7, 8 } };
-    ok(psm2_mq_irecv2(b.mq, NULL, &tag, &selector, 0, in, 100, NULL, &req));
+    ok(psm2_mq_irecv2(b.mq, nullptr, &tag, &selector, 0, in, 100, nullptr, &req));
     struct psm2_mq_req_user *user = (struct psm2_mq_req_user *)req;
     user->context = &a;
     for (uint64_t i = 0; i < 4; i++)
@@ -73,41 +73,42 @@ TEST(a_handle_shows_the_request_and_keeps_the_callers_fields)
     assert_true(dequeued == req && user->context == &a && user->buf == in && user->buf_len == 100);
     assert_true(user->tag.tag0 == 3 && user->tagsel.tag2 == 7 && user->recv_msglen == 60);
     assert_true(user->user_reserved[0] == 10 && user->user_reserved[3] == 13);
-    gives(PSM2_MQ_INCOMPLETE, psm2_mq_ipeek(b.mq, &dequeued, NULL));
+    gives(PSM2_MQ_INCOMPLETE, psm2_mq_ipeek(b.mq, &dequeued, nullptr));
     ok(psm2_mq_req_free(b.mq, req));
-    ok(psm2_mq_req_free(b.mq, NULL));
+    ok(psm2_mq_req_free(b.mq, nullptr));
 }
 
 TEST(a_claimed_message_must_be_received_and_may_be_discarded)
 {
     psm2_mq_req_t send = start_send(a, a_to_b, 1, LARGE), req;
-    while (psm2_mq_improbe(b.mq, 1, UINT64_MAX, &req, NULL))
+    while (psm2_mq_improbe(b.mq, 1, UINT64_MAX, &req, nullptr))
         poll_both();
-    gives(PSM2_MQ_INCOMPLETE, psm2_mq_test(&req, NULL));
+    gives(PSM2_MQ_INCOMPLETE, psm2_mq_test(&req, nullptr));
     gives(PSM2_MQ_INCOMPLETE, psm2_mq_cancel(&req));
-    gives(PSM2_PARAM_ERR, psm2_mq_wait(&req, NULL));
-    ok(psm2_mq_imrecv(b.mq, 0, NULL, 0, NULL, &req));
-    gives(PSM2_PARAM_ERR, psm2_mq_imrecv(b.mq, 0, NULL, 0, NULL, &req));
+    gives(PSM2_PARAM_ERR, psm2_mq_wait(&req, nullptr));
+    ok(psm2_mq_imrecv(b.mq, 0, nullptr, 0, nullptr, &req));
+    gives(PSM2_PARAM_ERR, psm2_mq_imrecv(b.mq, 0, nullptr, 0, nullptr, &req));
     gives(PSM2_MQ_TRUNCATION, complete(req).error_code);
     ok(complete(send).error_code);
 }
 
 TEST(ordinary_outcomes_bypass_the_error_handler)
 {
-    psm2_mq_req_t req = NULL;
-    psm2_error_register_handler(NULL, note_error);
+    psm2_mq_req_t req = nullptr;
+    psm2_error_register_handler(nullptr, note_error);
     psm2_error_register_handler(b.ep, note_error);
-    ok(psm2_mq_wait(&req, NULL));
+    ok(psm2_mq_wait(&req, nullptr));
     gives(PSM2_MQ_INCOMPLETE, psm2_mq_cancel(&req));
-    gives(PSM2_MQ_INCOMPLETE, psm2_mq_iprobe(b.mq, 0, 0, NULL));
+    gives(PSM2_MQ_INCOMPLETE, psm2_mq_iprobe(b.mq, 0, 0, nullptr));
     complete(start_send(a, a_to_b, 1, 100));
     req = start_receive(b, 1, 10);
-    ok(psm2_mq_wait(&req, NULL));
+    ok(psm2_mq_wait(&req, nullptr));
     while (psm2_poll(b.ep) != PSM2_OK_NO_PROGRESS)
         continue;
     assert_int_equal(noted.count, 0);
-    gives(PSM2_PARAM_ERR, psm2_mq_send(b.mq, NULL, 0, 1, out, 8));
-    gives(PSM2_PARAM_ERR, psm2_mq_fp_msg(b.ep, b.mq, NULL, NULL, NULL, 0, NULL, 0, NULL, 3, &req));
+    gives(PSM2_PARAM_ERR, psm2_mq_send(b.mq, nullptr, 0, 1, out, 8));
+    gives(PSM2_PARAM_ERR,
+          psm2_mq_fp_msg(b.ep, b.mq, nullptr, nullptr, nullptr, 0, nullptr, 0, nullptr, 3, &req));
     assert_int_equal(noted.count, 2);
 }
 
@@ -117,7 +118,7 @@ TEST(statistics_count_each_kind_of_message)
     complete(expected);
     complete(large);
     complete(start_send(a, a_to_b, 2, 100));
-    while (psm2_mq_iprobe(b.mq, 2, UINT64_MAX, NULL))
+    while (psm2_mq_iprobe(b.mq, 2, UINT64_MAX, nullptr))
         poll_both();
     complete(start_send(a, connect_to(a, a.epid), 3, 10));
 

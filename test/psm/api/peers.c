@@ -7,13 +7,13 @@ TEST(connect_skips_masked_slots_and_repeats_itself)
 {
     psm2_epid_t epids[] = { b.epid, 0xbad, b.epid, a.epid };
     psm2_error_t errors[] = { 7, 7, 7, 7 };
-    psm2_epaddr_t epaddrs[] = { NULL, (psm2_epaddr_t)&a, NULL, NULL };
+    psm2_epaddr_t epaddrs[] = { nullptr, (psm2_epaddr_t)&a, nullptr, nullptr };
     ok(psm2_ep_connect(a.ep, 4, epids, (int[]){ 1, 0, 1, 1 }, errors, epaddrs, 0));
     assert_true(!errors[0] && errors[1] == 7 && !errors[2] && !errors[3]);
     assert_true(epaddrs[0] == a_to_b && epaddrs[1] == (psm2_epaddr_t)&a && epaddrs[2] == a_to_b);
     ok(psm2_epaddr_to_epid(epaddrs[3], &epids[0]));
     assert_int_equal(epids[0], a.epid);
-    gives(PSM2_PARAM_ERR, psm2_ep_connect(a.ep, 0, epids, NULL, errors, epaddrs, 0));
+    gives(PSM2_PARAM_ERR, psm2_ep_connect(a.ep, 0, epids, nullptr, errors, epaddrs, 0));
 }
 
 TEST(a_sender_is_known_without_connecting_back)
@@ -26,7 +26,7 @@ TEST(a_sender_is_known_without_connecting_back)
     ok(psm2_ep_epid_lookup(a.epid, &conn));
     assert_true(conn.addr == sender && conn.ep == b.ep && conn.mq == b.mq);
     assert_ptr_equal(connect_to(b, a.epid), sender);
-    gives(PSM2_EP_WAS_CLOSED, psm2_ep_epid_lookup2(NULL, a.epid, &conn));
+    gives(PSM2_EP_WAS_CLOSED, psm2_ep_epid_lookup2(nullptr, a.epid, &conn));
 }
 
 TEST(another_job_key_is_not_admitted)
@@ -37,15 +37,15 @@ TEST(another_job_key_is_not_admitted)
     psm2_epaddr_t epaddr;
     psm2_mq_req_t req;
     capture_stderr();
-    psm2_error_t result = psm2_ep_connect(stranger.ep, 1, &b.epid, NULL, &error, &epaddr, 0);
+    psm2_error_t result = psm2_ep_connect(stranger.ep, 1, &b.epid, nullptr, &error, &epaddr, 0);
     if (!result) {
         a = stranger;
-        result = psm2_mq_isend(a.mq, epaddr, PSM2_MQ_FLAG_SENDSYNC, 1, out, 8, NULL, &req);
+        result = psm2_mq_isend(a.mq, epaddr, PSM2_MQ_FLAG_SENDSYNC, 1, out, 8, nullptr, &req);
         result = result ? result : complete(req).error_code;
     }
     captured_stderr();
     gives(PSM2_EPID_UNREACHABLE, result);
-    gives(PSM2_MQ_INCOMPLETE, psm2_mq_iprobe(b.mq, 0, 0, NULL));
+    gives(PSM2_MQ_INCOMPLETE, psm2_mq_iprobe(b.mq, 0, 0, nullptr));
 }
 
 TEST(share_memory_tells_without_connecting)
@@ -73,7 +73,7 @@ TEST(hfi_stands_for_the_network)
 {
     setenv("PSM2_DEVICES", "hfi", 1);
     setenv("SKUA_NET", "lo", 1);
-    if (psm2_ep_open(job_key, NULL, &a.ep, &a.epid) == PSM2_EP_NO_DEVICE)
+    if (psm2_ep_open(job_key, nullptr, &a.ep, &a.epid) == PSM2_EP_NO_DEVICE)
         exit(SKIPPED); /* It has said that this build has no network transport. */
     a = open_side();
     b = open_side();
@@ -98,12 +98,14 @@ TEST(errors_name_the_host_or_the_label)
     uint64_t nids[] = { psm2_epid_nid(b.epid), psm2_epid_nid(b.epid) };
     ok(psm2_map_nid_hostname(2, nids, (const char *[]){ "replaced", "node%s7" }));
     psm2_error_register_handler(a.ep, note_error);
-    gives(PSM2_PARAM_ERR, psm2_am_request_short(a_to_b, 0, NULL, 99, NULL, 0, 0, NULL, NULL));
+    gives(PSM2_PARAM_ERR,
+          psm2_am_request_short(a_to_b, 0, nullptr, 99, nullptr, 0, 0, nullptr, nullptr));
     assert_contains(noted.cause, "node%s7");
     psm2_epaddr_setlabel(a_to_b, "replaced");
     psm2_epaddr_setlabel(a_to_b, label);
     label[0] = 0;
-    gives(PSM2_PARAM_ERR, psm2_am_request_short(a_to_b, 0, NULL, 99, NULL, 0, 0, NULL, NULL));
+    gives(PSM2_PARAM_ERR,
+          psm2_am_request_short(a_to_b, 0, nullptr, 99, nullptr, 0, 0, nullptr, nullptr));
     assert_contains(noted.cause, "rank 12");
     assert_contains(noted.cause, "99 arguments");
 }
@@ -118,7 +120,7 @@ TEST(disconnect_ends_only_our_direction)
     ok(psm2_ep_disconnect(a.ep, 3, epaddrs, (int[]){ 1, 0, 1 }, errors, 0));
     assert_true(!epaddrs[0] && epaddrs[1] && !epaddrs[2] && !errors[0] && errors[1] == 7);
     gives(PSM2_EPID_UNKNOWN, psm2_ep_epid_lookup2(a.ep, b.epid, &conn));
-    gives(PSM2_EPID_UNKNOWN, psm2_ep_disconnect(a.ep, 1, &b_to_a, NULL, errors, 0));
+    gives(PSM2_EPID_UNKNOWN, psm2_ep_disconnect(a.ep, 1, &b_to_a, nullptr, errors, 0));
 
     assert_int_equal(complete(start_receive(b, 1, LARGE)).nbytes, LARGE);
     complete(send);
@@ -140,10 +142,11 @@ TEST(disconnecting_a_closed_peer_keeps_its_messages)
             ok(psm2_mq_send(a.mq, a_to_b, 0, 1, out, 8));
         ok(psm2_ep_close(a.ep, PSM2_EP_CLOSE_GRACEFUL, SEC));
         psm2_mq_tag_t tag = { .tag0 = 2 }, selector = { .tag0 = UINT32_MAX };
-        while ((error = psm2_mq_iprobe2(b.mq, b_to_a, &tag, &selector, NULL)) == PSM2_MQ_INCOMPLETE)
+        while ((error = psm2_mq_iprobe2(b.mq, b_to_a, &tag, &selector, nullptr)) ==
+               PSM2_MQ_INCOMPLETE)
             continue;
         gives(PSM2_EP_WAS_CLOSED, error);
-        ok(psm2_ep_disconnect2(b.ep, 1, &b_to_a, NULL, &error, PSM2_EP_DISCONNECT_FORCE, 0));
+        ok(psm2_ep_disconnect2(b.ep, 1, &b_to_a, nullptr, &error, PSM2_EP_DISCONNECT_FORCE, 0));
         a = open_side();
         a_to_b = connect_to(a, b.epid);
     }
@@ -154,20 +157,20 @@ TEST(a_claimed_message_keeps_its_sender_after_a_disconnect)
 {
     psm2_error_t error;
     psm2_mq_req_t claimed;
-    psm2_mq_tag_t any = { 0 };
+    psm2_mq_tag_t any = {};
     psm2_epid_t sender;
     transfer(8);
     psm2_epaddr_t b_to_a = connect_to(b, a.epid);
     ok(psm2_mq_send(a.mq, a_to_b, 0, 1, out, 8));
     ok(psm2_ep_close(a.ep, PSM2_EP_CLOSE_GRACEFUL, SEC));
-    a.ep = NULL;
-    while (psm2_mq_improbe2(b.mq, b_to_a, &any, &any, &claimed, NULL))
+    a.ep = nullptr;
+    while (psm2_mq_improbe2(b.mq, b_to_a, &any, &any, &claimed, nullptr))
         continue;
-    while (psm2_mq_iprobe2(b.mq, b_to_a, &any, &any, NULL) == PSM2_MQ_INCOMPLETE)
+    while (psm2_mq_iprobe2(b.mq, b_to_a, &any, &any, nullptr) == PSM2_MQ_INCOMPLETE)
         continue;
-    ok(psm2_ep_disconnect(b.ep, 1, &b_to_a, NULL, &error, 0));
+    ok(psm2_ep_disconnect(b.ep, 1, &b_to_a, nullptr, &error, 0));
     connect_to(b, open_side().epid);
-    ok(psm2_mq_imrecv(b.mq, 0, in, 8, NULL, &claimed));
+    ok(psm2_mq_imrecv(b.mq, 0, in, 8, nullptr, &claimed));
     ok(psm2_epaddr_to_epid(complete(claimed).msg_peer, &sender));
     assert_int_equal(sender, a.epid);
 }

@@ -23,10 +23,10 @@ static void open_both(void)
     ok(psm_ep_open_opts_get_defaults(&opts));
     for (int i = 0; i < 2; i++) {
         ok(psm_ep_open(key, &opts, &sides[i].ep, &sides[i].epid));
-        ok(psm_mq_init(sides[i].ep, PSM_MQ_ORDERMASK_ALL, NULL, 0, &sides[i].mq));
+        ok(psm_mq_init(sides[i].ep, PSM_MQ_ORDERMASK_ALL, nullptr, 0, &sides[i].mq));
     }
     for (int i = 0; i < 2; i++)
-        ok(psm_ep_connect(sides[i].ep, 1, &sides[!i].epid, NULL, &error, &sides[i].other, 0));
+        ok(psm_ep_connect(sides[i].ep, 1, &sides[!i].epid, nullptr, &error, &sides[i].other, 0));
 }
 
 static void poll_sides(void)
@@ -39,8 +39,8 @@ TEST(psm1_shares_no_state_with_psm2)
 {
     psm_epinfo_t infos[4];
     int count = COUNT_OF(infos);
-    psm2_error_register_handler(NULL, note_error);
-    ok(psm_setopt(PSM_COMPONENT_CORE, NULL, PSM_CORE_OPT_DEBUG, &(unsigned){ 1 }, 4));
+    psm2_error_register_handler(nullptr, note_error);
+    ok(psm_setopt(PSM_COMPONENT_CORE, nullptr, PSM_CORE_OPT_DEBUG, &(unsigned){ 1 }, 4));
     gives(PSM_INIT_NOT_INIT, psm_ep_query(&count, infos));
     gives(PSM_INIT_BAD_API_VERSION, psm_init(&(int){ 2 }, &(int){ 2 }));
     assert_int_equal(noted.count, 0);
@@ -68,8 +68,8 @@ TEST(psm1_honours_its_device_list)
     psm_epinfo_t info;
     ok(psm_ep_query(&(int){ 1 }, &info));
     setenv("PSM_DEVICES", "self", 1);
-    ok(psm_ep_open(info.uuid, NULL, &ep, &epid));
-    gives(PSM_EPID_UNREACHABLE, psm_ep_connect(ep, 1, &info.epid, NULL, &error, &epaddr, 0));
+    ok(psm_ep_open(info.uuid, nullptr, &ep, &epid));
+    gives(PSM_EPID_UNREACHABLE, psm_ep_connect(ep, 1, &info.epid, nullptr, &error, &epaddr, 0));
     ok(psm_finalize());
 }
 
@@ -79,7 +79,7 @@ TEST(psm1_moves_tagged_messages_beside_psm2)
     psm_mq_req_t send, receive;
     psm_mq_status_t status;
     open_both();
-    ok(psm_mq_isend(sides[0].mq, sides[0].other, 0, 1ULL << 63, out, LARGE, NULL, &send));
+    ok(psm_mq_isend(sides[0].mq, sides[0].other, 0, 1ULL << 63, out, LARGE, nullptr, &send));
     while (psm_mq_iprobe(sides[1].mq, 0, 0, &status))
         poll_sides();
     assert_int_equal(status.msg_length, LARGE);
@@ -89,7 +89,7 @@ TEST(psm1_moves_tagged_messages_beside_psm2)
         poll_sides();
     assert_true(status.msg_tag == 1ULL << 63 && status.nbytes == LARGE && status.context == &a);
     assert_memory_equal(received, out, LARGE);
-    ok(psm_mq_wait(&send, NULL));
+    ok(psm_mq_wait(&send, nullptr));
     ok(psm_finalize());
 }
 
@@ -103,7 +103,7 @@ static int answer(psm_am_token_t token, psm_epaddr_t from, psm_amarg_t *args, in
     assert_int_equal(length, 2048);
     assert_memory_equal(payload, out, length);
     if (from == sides[1].other)
-        return psm_am_reply_short(token, 0, args, nargs, payload, length, 0, NULL, NULL);
+        return psm_am_reply_short(token, 0, args, nargs, payload, length, 0, nullptr, nullptr);
     assert_ptr_equal(from, sides[0].other);
     return ++replies;
 }
@@ -114,7 +114,7 @@ TEST(psm1_handlers_get_the_sender_and_eight_arguments)
     psm_am_handler_fn_t handlers[256];
     int indices[256];
     open_both();
-    ok(psm_am_get_parameters(sides[0].ep, &limits, sizeof limits, &(size_t){ 0 }));
+    ok(psm_am_get_parameters(sides[0].ep, &limits, sizeof limits, &(size_t){}));
     assert_true(limits.max_handlers == 256 && limits.max_nargs == 8);
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
         handlers[i] = answer;
@@ -123,8 +123,8 @@ TEST(psm1_handlers_get_the_sender_and_eight_arguments)
     assert_true(indices[0] == 0 && indices[255] == 255);
 
     psm_amarg_t args[8] = { [7].u64 = 7ULL << 32 | 70 };
-    ok(psm_am_request_short(sides[0].other, 255, args, 8, out, limits.max_request_short, 0, NULL,
-                            NULL));
+    ok(psm_am_request_short(sides[0].other, 255, args, 8, out, limits.max_request_short, 0, nullptr,
+                            nullptr));
     while (!replies)
         poll_sides();
     ok(psm_finalize());

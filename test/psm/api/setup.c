@@ -10,7 +10,7 @@ TEST(init_is_counted_and_tells_its_version)
     ok(psm2_init(&major, &minor));
     assert_int_equal(major << 8 | minor, PSM2_VERNO);
     gives(PSM2_INIT_BAD_API_VERSION, psm2_init(&(int){ 3 }, &minor));
-    gives(PSM2_PARAM_ERR, psm2_init(NULL, NULL));
+    gives(PSM2_PARAM_ERR, psm2_init(nullptr, nullptr));
     ok(psm2_finalize());
     transfer(8);
     assert_int_equal(psm2_get_capability_mask(~0ULL), PSM2_MULTI_EP_CAP | PSM2_LIB_REFCOUNT_CAP);
@@ -19,14 +19,14 @@ TEST(init_is_counted_and_tells_its_version)
 
 TEST(open_takes_default_or_zeroed_options)
 {
-    struct psm2_ep_open_opts opts = { 0 };
+    struct psm2_ep_open_opts opts = {};
     struct side c;
     uint32_t units = 0;
     ok(psm2_ep_open(job_key, &opts, &c.ep, &c.epid));
     ok(psm2_ep_open_opts_get_defaults(&opts));
     assert_int_equal(opts.unit, -1);
     ok(psm2_ep_open(job_key, &opts, &c.ep, &c.epid));
-    gives(PSM2_PARAM_ERR, psm2_ep_open(job_key, NULL, NULL, NULL));
+    gives(PSM2_PARAM_ERR, psm2_ep_open(job_key, nullptr, nullptr, nullptr));
     ok(psm2_ep_num_devunits(&units));
     assert_int_equal(units, 1);
 }
@@ -55,7 +55,7 @@ TEST(query_lists_open_endpoints_oldest_first)
     ok(psm2_ep_close(b.ep, PSM2_EP_CLOSE_GRACEFUL, 0));
     ok(psm2_ep_close(c.ep, PSM2_EP_CLOSE_GRACEFUL, -1));
     gives(PSM2_EP_WAS_CLOSED, psm2_ep_query(&count, infos));
-    gives(PSM2_PARAM_ERR, psm2_ep_query(&(int){ 0 }, infos));
+    gives(PSM2_PARAM_ERR, psm2_ep_query(&(int){}, infos));
 }
 
 TEST(a_close_that_times_out_leaves_the_endpoint_open)
@@ -76,7 +76,7 @@ TEST(what_was_sent_outlives_its_sender)
     ok(psm2_mq_send(a.mq, a_to_b, 0, 1, out, 1000));
     ok(psm2_mq_finalize(a.mq));
     ok(psm2_ep_close(a.ep, PSM2_EP_CLOSE_GRACEFUL, SEC));
-    a.ep = NULL;
+    a.ep = nullptr;
     ok(complete(start_receive(b, 1, 1000)).error_code);
     assert_memory_equal(in, out, 1000);
 }
@@ -90,7 +90,7 @@ static psm2_error_t forgive(psm2_ep_t ep UNUSED, psm2_error_t error UNUSED,
 TEST(error_handlers_are_inherited_and_decide_the_result)
 {
     psm2_epconn_t conn;
-    ok(psm2_error_register_handler(NULL, note_error));
+    ok(psm2_error_register_handler(nullptr, note_error));
     gives(PSM2_EPID_UNKNOWN, psm2_ep_epid_lookup2(a.ep, 5, &conn));
     assert_int_equal(noted.count, 0);
     struct side c = open_side();
@@ -116,8 +116,8 @@ TEST(the_default_handler_and_defer_end_the_process)
         capture_stderr();
         pid_t child = fork();
         if (child == 0) {
-            psm2_error_register_handler(NULL, handlers[i]);
-            psm2_mq_getopt(a.mq, 0x777, &(uint32_t){ 0 });
+            psm2_error_register_handler(nullptr, handlers[i]);
+            psm2_mq_getopt(a.mq, 0x777, &(uint32_t){});
             _exit(EXIT_SUCCESS);
         }
         int status = exit_status_of(child);
@@ -164,17 +164,19 @@ TEST(options_are_kept_and_checked)
     assert_int_equal(option(PSM2_COMPONENT_MQ, a.mq, PSM2_MQ_MAX_SYSBUF_MBYTES), 9);
 
     uint64_t size = 1;
-    gives(PSM2_PARAM_ERR, psm2_getopt(PSM2_COMPONENT_AM, NULL, PSM2_AM_MAX_NARGS, &value, &size));
+    gives(PSM2_PARAM_ERR,
+          psm2_getopt(PSM2_COMPONENT_AM, nullptr, PSM2_AM_MAX_NARGS, &value, &size));
     assert_int_equal(size, sizeof value);
-    gives(PSM2_OPT_READONLY, psm2_setopt(PSM2_COMPONENT_AM, NULL, PSM2_AM_MAX_NARGS, &value, 4));
-    gives(PSM2_PARAM_ERR, psm2_getopt(PSM2_COMPONENT_IB, NULL, PSM2_IB_OPT_DF_SL, &value, &size));
+    gives(PSM2_OPT_READONLY, psm2_setopt(PSM2_COMPONENT_AM, nullptr, PSM2_AM_MAX_NARGS, &value, 4));
+    gives(PSM2_PARAM_ERR,
+          psm2_getopt(PSM2_COMPONENT_IB, nullptr, PSM2_IB_OPT_DF_SL, &value, &size));
     gives(PSM2_PARAM_ERR, psm2_getopt(9, a.ep, PSM2_IB_OPT_DF_SL, &value, &size));
 }
 
 TEST(the_debug_mask_traces_connects)
 {
-    ok(psm2_setopt(PSM2_COMPONENT_CORE, NULL, PSM2_CORE_OPT_DEBUG, &(unsigned){ 3 }, 4));
-    assert_int_equal(option(PSM2_COMPONENT_CORE, NULL, PSM2_CORE_OPT_DEBUG), 3);
+    ok(psm2_setopt(PSM2_COMPONENT_CORE, nullptr, PSM2_CORE_OPT_DEBUG, &(unsigned){ 3 }, 4));
+    assert_int_equal(option(PSM2_COMPONENT_CORE, nullptr, PSM2_CORE_OPT_DEBUG), 3);
     capture_stderr();
     connect_to(b, a.epid);
     setenv("PSM2_TRACEMASK", "0x1", 1);
@@ -197,8 +199,8 @@ TEST(info_queries_are_answered)
 {
     psm2_info_query_arg_t unit[] = { { .unit = 0 }, { .port = 1 } }, absent[] = { { .unit = 1 } };
     psm2_info_query_arg_t peer[] = { { .mq = a.mq }, { .epaddr = a_to_b }, { .length = 8 } };
-    assert_int_equal(answer(PSM2_INFO_QUERY_NUM_UNITS, 0, NULL), 1);
-    assert_int_equal(answer(PSM2_INFO_QUERY_NUM_PORTS, 0, NULL), 1);
+    assert_int_equal(answer(PSM2_INFO_QUERY_NUM_UNITS, 0, nullptr), 1);
+    assert_int_equal(answer(PSM2_INFO_QUERY_NUM_PORTS, 0, nullptr), 1);
     assert_int_equal(answer(PSM2_INFO_QUERY_UNIT_STATUS, 1, unit), 1);
     assert_int_equal(answer(PSM2_INFO_QUERY_UNIT_STATUS, 1, absent), 0);
     assert_int_equal(answer(PSM2_INFO_QUERY_UNIT_PORT_STATUS, 2, unit), 1);
@@ -207,7 +209,7 @@ TEST(info_queries_are_answered)
     assert_int_equal(answer(PSM2_INFO_QUERY_CONFIG, 2, peer), PSM2_INFO_QUERY_CONFIG_AMSH);
     assert_int_equal(answer(PSM2_INFO_QUERY_MTU, 2, peer), 8128);
     assert_int_equal(answer(PSM2_INFO_QUERY_LINK_SPEED, 2, peer), 0);
-    assert_int_equal(answer(PSM2_INFO_QUERY_FEATURE_MASK, 0, NULL), 0);
+    assert_int_equal(answer(PSM2_INFO_QUERY_FEATURE_MASK, 0, nullptr), 0);
 
     char text[8];
     ok(psm2_info_query(PSM2_INFO_QUERY_DEVICE_NAME, text, 3, peer));
@@ -220,7 +222,7 @@ TEST(info_queries_are_answered)
     peer[2].mstq = PSM2_INFO_QUERY_THRESH_AMSH_START;
     assert_int_equal(answer(PSM2_INFO_QUERY_THRESH, 3, peer), 555);
     gives(PSM2_PARAM_ERR, psm2_info_query(PSM2_INFO_QUERY_NUM_UNITS, text, 1, unit));
-    gives(PSM2_IQ_INVALID_QUERY, psm2_info_query(PSM2_INFO_QUERY_LAST, text, 0, NULL));
+    gives(PSM2_IQ_INVALID_QUERY, psm2_info_query(PSM2_INFO_QUERY_LAST, text, 0, nullptr));
 }
 
 TEST(the_device_list_is_honoured)
@@ -230,7 +232,7 @@ TEST(the_device_list_is_honoured)
     setenv("PSM2_DEVICES", "Self", 1);
     struct side c = open_side();
     psm2_epid_t epids[] = { a.epid, c.epid };
-    gives(PSM2_EPID_UNREACHABLE, psm2_ep_connect(c.ep, 2, epids, NULL, errors, epaddrs, 0));
+    gives(PSM2_EPID_UNREACHABLE, psm2_ep_connect(c.ep, 2, epids, nullptr, errors, epaddrs, 0));
     assert_true(errors[0] == PSM2_EPID_UNREACHABLE && !epaddrs[0] && !errors[1] && epaddrs[1]);
 
     setenv("PSM2_DEVICES", "amsh, shmem,self", 1);
@@ -251,7 +253,7 @@ TEST(a_bad_variable_is_named)
         struct side c;
         setenv(cases[i][0], cases[i][1], 1);
         capture_stderr();
-        psm2_error_t error = psm2_ep_open(job_key, NULL, &c.ep, &c.epid);
+        psm2_error_t error = psm2_ep_open(job_key, nullptr, &c.ep, &c.epid);
         const char *log = captured_stderr();
         assert_contains(log, cases[i][0]);
         gives(PSM2_PARAM_ERR, error);

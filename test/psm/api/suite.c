@@ -27,8 +27,8 @@ void start_library(void)
 struct side open_side(void)
 {
     struct side side;
-    ok(psm2_ep_open(job_key, NULL, &side.ep, &side.epid));
-    ok(psm2_mq_init(side.ep, PSM2_MQ_ORDERMASK_ALL, NULL, 0, &side.mq));
+    ok(psm2_ep_open(job_key, nullptr, &side.ep, &side.epid));
+    ok(psm2_mq_init(side.ep, PSM2_MQ_ORDERMASK_ALL, nullptr, 0, &side.mq));
     return side;
 }
 
@@ -36,7 +36,7 @@ psm2_epaddr_t connect_to(struct side from, psm2_epid_t epid)
 {
     psm2_error_t error;
     psm2_epaddr_t epaddr;
-    ok(psm2_ep_connect(from.ep, 1, &epid, NULL, &error, &epaddr, 0));
+    ok(psm2_ep_connect(from.ep, 1, &epid, nullptr, &error, &epaddr, 0));
     ok(error);
     return epaddr;
 }
@@ -95,7 +95,7 @@ psm2_error_t note_error(psm2_ep_t ep, psm2_error_t error, const char *cause,
 /* A failed assertion in the child must end it, and not go on to the next test. */
 static pid_t fork_child(void)
 {
-    fflush(NULL);
+    fflush(nullptr);
     pid_t child = fork();
     assert_true(child >= 0);
     if (child == 0) {
@@ -123,7 +123,7 @@ pid_t spawn_peer(void (*body)(void), psm2_epaddr_t *peer)
     ok(pipe(ends));
     pid_t child = fork_child();
     if (child == 0) {
-        a.ep = NULL;
+        a.ep = nullptr;
         b = open_side();
         assert_int_equal(write(ends[1], &b.epid, sizeof epid), sizeof epid);
         complete(start_receive(b, TAG_HELLO, 0));
@@ -134,7 +134,7 @@ pid_t spawn_peer(void (*body)(void), psm2_epaddr_t *peer)
     close(ends[0]);
     close(ends[1]);
     *peer = connect_to(a, epid);
-    ok(psm2_mq_send(a.mq, *peer, PSM2_MQ_FLAG_SENDSYNC, TAG_HELLO, NULL, 0));
+    ok(psm2_mq_send(a.mq, *peer, PSM2_MQ_FLAG_SENDSYNC, TAG_HELLO, nullptr, 0));
     return child;
 }
 
@@ -147,7 +147,7 @@ static void run_in_child(void **body)
         a = open_side();
         b = open_side();
         a_to_b = connect_to(a, b.epid);
-        (**(void (**)(void)) * body)();
+        (**(void (**)(void))*body)();
         ok(psm2_finalize());
         exit(EXIT_SUCCESS);
     }
@@ -162,7 +162,8 @@ void add_test(const char *name, void (*run)(void))
     if (test_count == MAX_TESTS)
         abort();
     bodies[test_count] = run;
-    tests[test_count] = (struct CMUnitTest){ name, run_in_child, NULL, NULL, &bodies[test_count] };
+    tests[test_count] =
+        (struct CMUnitTest){ name, run_in_child, nullptr, nullptr, &bodies[test_count] };
     test_count++;
 }
 
@@ -187,5 +188,5 @@ int main(int argc, char **argv)
         cmocka_set_test_filter(argv[1]);
     for (int i = 2; i < argc; i++)
         leave_out(argv[i]);
-    return _cmocka_run_group_tests("psm", tests, test_count, NULL, NULL);
+    return _cmocka_run_group_tests("psm", tests, test_count, nullptr, nullptr);
 }

@@ -9,7 +9,6 @@
 #include "test/support/unit.h"
 #include <psm2_am.h>
 #include <psm2_mq.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/types.h>
 
@@ -29,12 +28,12 @@ extern unsigned char *out, *in;
 
 void add_test(const char *name, void (*run)(void));
 
-#define TEST(name)                                            \
-    static void name(void);                                   \
-    __attribute__((constructor)) static void add_##name(void) \
-    {                                                         \
-        add_test(#name, name);                                \
-    }                                                         \
+#define TEST(name)                                    \
+    static void name(void);                           \
+    [[gnu::constructor]] static void add_##name(void) \
+    {                                                 \
+        add_test(#name, name);                        \
+    }                                                 \
     static void name(void)
 
 #define ok(call) assert_int_equal(call, 0)

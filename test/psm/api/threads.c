@@ -10,7 +10,7 @@ enum { THREADS = 4, ROUNDS = 3000 };
 static pthread_t start_thread(void *(*run)(void *), uintptr_t arg)
 {
     pthread_t thread;
-    ok(pthread_create(&thread, NULL, run, (void *)arg));
+    ok(pthread_create(&thread, nullptr, run, (void *)arg));
     return thread;
 }
 
@@ -32,7 +32,7 @@ static void *poll_for_ever(void *unused)
 
 static void *send_and_wait(void *tag)
 {
-    static _Thread_local unsigned char received[100000];
+    static thread_local unsigned char received[100000];
     for (uint32_t i = 0; i < ROUNDS; i++) {
         psm2_mq_req_t req;
         psm2_mq_status_t status;
@@ -43,7 +43,7 @@ static void *send_and_wait(void *tag)
         assert_true(status.context == tag && status.msg_length == length && !status.error_code);
         assert_memory_equal(received, out, length);
     }
-    return NULL;
+    return nullptr;
 }
 
 TEST(senders_get_through_beside_a_polling_thread)
@@ -52,7 +52,7 @@ TEST(senders_get_through_beside_a_polling_thread)
     for (uintptr_t i = 0; i < THREADS; i++)
         senders[i] = start_thread(send_and_wait, i);
     for (int i = 0; i < THREADS; i++)
-        ok(pthread_join(senders[i], NULL));
+        ok(pthread_join(senders[i], nullptr));
     cancel_and_join(poller);
 }
 
@@ -66,12 +66,12 @@ static void *post_and_collect(void *unused)
         psm2_mq_req_t req;
         psm2_mq_status2_t status;
         if (i < ROUNDS) {
-            ok(psm2_mq_irecv(b.mq, 0, 0, 0, NULL, 0, &b, &req));
-            ok(psm2_mq_isend(a.mq, a_to_b, 0, 0, NULL, 0, &a, &req));
+            ok(psm2_mq_irecv(b.mq, 0, 0, 0, nullptr, 0, &b, &req));
+            ok(psm2_mq_isend(a.mq, a_to_b, 0, 0, nullptr, 0, &a, &req));
         }
         struct side *side = i % 2 ? &a : &b;
         pthread_mutex_lock(&lock);
-        while (psm2_mq_ipeek2(side->mq, &req, NULL) == PSM2_OK) {
+        while (psm2_mq_ipeek2(side->mq, &req, nullptr) == PSM2_OK) {
             ok(psm2_mq_test2(&req, &status));
             assert_ptr_equal(status.context, side);
             collected++;
@@ -87,7 +87,7 @@ TEST(every_completion_is_collected_once)
     for (int i = 0; i < THREADS; i++)
         threads[i] = start_thread(post_and_collect, 0);
     for (int i = 0; i < THREADS; i++)
-        ok(pthread_join(threads[i], NULL));
+        ok(pthread_join(threads[i], nullptr));
     assert_int_equal(collected, 2 * THREADS * ROUNDS);
 }
 
@@ -105,20 +105,20 @@ static void sleep_until_cancelled(void *unused UNUSED)
 static int sleepy_handler(psm2_am_token_t token UNUSED, psm2_amarg_t *args UNUSED, int nargs UNUSED,
                           void *payload UNUSED, uint32_t length UNUSED)
 {
-    sleep_until_cancelled(NULL);
+    sleep_until_cancelled(nullptr);
     return 0;
 }
 
 static void *request_and_poll(void *handler)
 {
-    ok(psm2_am_request_short(a_to_b, 0, NULL, 0, NULL, 0, 0, handler ? NULL : sleep_until_cancelled,
-                             NULL));
-    return poll_for_ever(NULL);
+    ok(psm2_am_request_short(a_to_b, 0, nullptr, 0, nullptr, 0, 0,
+                             handler ? nullptr : sleep_until_cancelled, nullptr));
+    return poll_for_ever(nullptr);
 }
 
 TEST(a_thread_is_not_cancelled_inside_a_callback)
 {
-    ok(psm2_am_register_handlers(b.ep, &(psm2_am_handler_fn_t){ sleepy_handler }, 1, &(int){ 0 }));
+    ok(psm2_am_register_handlers(b.ep, &(psm2_am_handler_fn_t){ sleepy_handler }, 1, &(int){}));
     transfer(8);
     for (uintptr_t in_handler = 0; in_handler < 2; in_handler++) {
         in_callback = cancel_sent = callback_finished = false;
@@ -127,7 +127,7 @@ TEST(a_thread_is_not_cancelled_inside_a_callback)
             usleep(100);
         ok(pthread_cancel(thread));
         cancel_sent = true;
-        ok(pthread_join(thread, NULL));
+        ok(pthread_join(thread, nullptr));
         assert_true(callback_finished);
         transfer(8);
     }

@@ -20,7 +20,7 @@ static struct end *end_numbered(uint32_t qpn)
     list_each (link, &ends)
         if (container_of(link, struct end, link)->qp->qp_num == qpn)
             return container_of(link, struct end, link);
-    return NULL;
+    return nullptr;
 }
 
 void connected_change(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)

@@ -25,7 +25,7 @@ void require(bool holds, const char *rule)
 void record(const char *format, ...)
 {
     const char *path = getenv("STAND_IN_LOG");
-    FILE *log = path ? fopen(path, "ae") : NULL;
+    FILE *log = path ? fopen(path, "ae") : nullptr;
     if (!log)
         return;
     va_list args;
@@ -75,7 +75,7 @@ static bool find_line(const struct ibv_context *context, const char *name, int i
 uint64_t attribute(const struct ibv_context *context, const char *name, uint64_t otherwise)
 {
     char value[LINE_SIZE];
-    return find_line(context, name, -1, value) ? strtoull(value, NULL, 0) : otherwise;
+    return find_line(context, name, -1, value) ? strtoull(value, nullptr, 0) : otherwise;
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
@@ -121,7 +121,7 @@ int ibv_query_pkey(struct ibv_context *context, UNUSED uint8_t number, int index
 {
     char value[LINE_SIZE];
     bool listed = find_line(context, "pkey", index, value);
-    *pkey = htobe16(listed ? (uint16_t)strtoul(value, NULL, 0) : index ? 0 : 0xffff);
+    *pkey = htobe16(listed ? (uint16_t)strtoul(value, nullptr, 0) : index ? 0 : 0xffff);
     return 0;
 }
 
@@ -147,8 +147,8 @@ struct ibv_device **(ibv_get_device_list)(int *count)
     static struct ibv_device devices[MOST_DEVICES];
     char pattern[PATH_MAX];
     glob_t found;
-    if (glob(rdma_device_path("*", pattern), GLOB_ERR, NULL, &found))
-        return NULL;
+    if (glob(rdma_device_path("*", pattern), GLOB_ERR, nullptr, &found))
+        return nullptr;
     struct ibv_device **list = calloc(MOST_DEVICES + 1, sizeof(struct ibv_device *));
     for (size_t i = 0; list && i < min_size(found.gl_pathc, MOST_DEVICES); i++) {
         list[i] = &devices[i];
@@ -185,7 +185,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     int error = errno;
     ibv_close_device(&context->public);
     errno = error;
-    return NULL;
+    return nullptr;
 }
 
 int ibv_close_device(struct ibv_context *context)
@@ -198,7 +198,7 @@ int ibv_close_device(struct ibv_context *context)
     return 0;
 }
 
-static _Thread_local struct context *last_to_report;
+static thread_local struct context *last_to_report;
 
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
@@ -260,7 +260,7 @@ void *find_registered(struct ibv_context *context, const struct ibv_sge *part, i
             offset <= region->public.length && part->length <= region->public.length - offset)
             return (char *)region->public.addr + offset;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Keys are reused at once, as a device is free to do. */
@@ -280,7 +280,7 @@ static void add_in_order(struct context *context, struct region *region)
     list_append(before, &region->link);
 }
 
-struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, uint64_t iova,
+struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd * pd, void *base, size_t size, uint64_t iova,
                                  int access)
 {
     struct context *context = context_of(pd->context);
@@ -291,7 +291,7 @@ struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, uin
     require(size <= attribute(pd->context, "max_mr_size", UINT64_MAX), "max_mr_size is kept to");
     if (context->pinned + size > attribute(pd->context, "max_pinned", SIZE_MAX)) {
         errno = ENOMEM;
-        return NULL;
+        return nullptr;
     }
     struct region *region = make_object(pd->context, sizeof *region);
     pthread_mutex_lock(&regions_lock);
@@ -305,7 +305,7 @@ struct ibv_mr *(ibv_reg_mr_iova)(struct ibv_pd *pd, void *base, size_t size, uin
     return &region->public;
 }
 
-struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *base, size_t size, int access)
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd * pd, void *base, size_t size, int access)
 {
     return (ibv_reg_mr_iova)(pd, base, size, (uintptr_t)base, access);
 }
@@ -332,7 +332,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     if (context_of(pd->context)->handles == attribute(pd->context, "max_ah", UINT_MAX))
         errno = ENOMEM;
     if (errno)
-        return NULL;
+        return nullptr;
     struct handle *handle = make_object(pd->context, sizeof *handle);
     *handle = (struct handle){ { pd->context, pd, 0 }, *attr, source.gid, 0 };
     context_of(pd->context)->handles++;

@@ -64,7 +64,7 @@ static struct pair *pair_of(struct ibv_qp *qp)
 
 static struct sockaddr_in socket_of(uint32_t qpn)
 {
-    return (struct sockaddr_in){ AF_INET, htons((uint16_t)qpn), { htonl(INADDR_LOOPBACK) }, { 0 } };
+    return (struct sockaddr_in){ AF_INET, htons((uint16_t)qpn), { htonl(INADDR_LOOPBACK) }, {} };
 }
 
 /* ---- Completions ---- */
@@ -82,8 +82,8 @@ static void set_armed(struct cq *cq, bool armed)
 static void complete(struct ibv_cq *public, struct completion completion)
 {
     struct cq *cq = cq_of(public);
-    require(cq->added - cq->taken < (uint64_t) public->cqe, "a completion queue never overflows");
-    cq->entries[cq->added++ % (uint64_t) public->cqe] = completion;
+    require(cq->added - cq->taken < (uint64_t)public->cqe, "a completion queue never overflows");
+    cq->entries[cq->added++ % (uint64_t)public->cqe] = completion;
     if (cq->armed) {
         set_armed(cq, false);
         eventfd_write(cq->bell, 1);
@@ -149,9 +149,9 @@ static int poll_cq(struct ibv_cq *public, int most, struct ibv_wc *done)
     int count = 0, cancel;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
     take_packets(cq->receiver);
-    pthread_setcancelstate(cancel, NULL);
+    pthread_setcancelstate(cancel, nullptr);
     for (; count < most && cq->taken < cq->added; count++) {
-        const struct completion *entry = &cq->entries[cq->taken++ % (uint64_t) public->cqe];
+        const struct completion *entry = &cq->entries[cq->taken++ % (uint64_t)public->cqe];
         done[count] = entry->public;
         if (entry->sender)
             finish_sends(entry->sender, entry->sent);
@@ -171,7 +171,7 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **public, v
     for (struct epoll_event event; epoll_wait(channel->fd, &event, 1, 0) == 1;) {
         struct cq *cq = event.data.ptr;
         take_packets(cq->receiver);
-        if (eventfd_read(cq->bell, &(eventfd_t){ 0 }) == 0) {
+        if (eventfd_read(cq->bell, &(eventfd_t){}) == 0) {
             cq->unacknowledged++;
             *public = &cq->public;
             *context = cq->public.cq_context;
@@ -190,7 +190,7 @@ void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count)
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 {
     int fd = epoll_create1(EPOLL_CLOEXEC);
-    struct ibv_comp_channel *channel = fd < 0 ? NULL : make_object(context, sizeof *channel);
+    struct ibv_comp_channel *channel = fd < 0 ? nullptr : make_object(context, sizeof *channel);
     if (channel)
         *channel = (struct ibv_comp_channel){ context, fd, 0 };
     return channel;
@@ -209,7 +209,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int size, void *cq_con
     require((uint64_t)size <= attribute(context, "max_cqe", INT32_MAX), "max_cqe is kept to");
     int bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (bell < 0)
-        return NULL;
+        return nullptr;
     struct cq *cq = make_object(context, sizeof *cq + (size_t)size * sizeof *cq->entries);
     cq->public = (struct ibv_cq){ context, channel, cq_context, .cqe = size };
     cq->bell = bell;
@@ -227,7 +227,7 @@ int ibv_destroy_cq(struct ibv_cq *cq)
     require(!cq_of(cq)->receiver, "a completion queue outlives its queue pair");
     if (cq->channel) {
         cq->channel->refcnt--;
-        epoll_ctl(cq->channel->fd, EPOLL_CTL_DEL, cq_of(cq)->bell, NULL);
+        epoll_ctl(cq->channel->fd, EPOLL_CTL_DEL, cq_of(cq)->bell, nullptr);
     }
     close(cq_of(cq)->bell);
     return free_object(cq->context, cq);
@@ -302,7 +302,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *request,
                 "max_inline_data is kept to");
         bool is_datagram = qp->qp_type == IBV_QPT_UD;
         struct handle *to =
-            is_datagram ? container_of(request->wr.ud.ah, struct handle, public) : NULL;
+            is_datagram ? container_of(request->wr.ud.ah, struct handle, public) : nullptr;
         pair->handles[pair->sent++ % pair->cap.max_send_wr] = to;
         struct completion outcome = { { request->wr_id, .qp_num = qp->qp_num }, pair, pair->sent };
         if (to)
@@ -377,7 +377,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
     int fd =
         cap->max_inline_data <= attribute(pd->context, "max_inline", 512) ? bind_socket(&qpn) : -1;
     if (fd < 0)
-        return NULL;
+        return nullptr;
     struct pair *pair = make_object(pd->context, sizeof *pair);
     *pair = (struct pair){ .public = { pd->context, attr->qp_context, pd, attr->send_cq,
                                        attr->recv_cq, .qp_num = qpn, .qp_type = attr->qp_type },
@@ -437,10 +437,10 @@ int ibv_destroy_qp(struct ibv_qp *qp)
     struct cq *cq = cq_of(qp->send_cq);
     for (int i = 0; i < cq->public.cqe; i++)
         if (cq->entries[i].sender == pair)
-            cq->entries[i].sender = NULL;
+            cq->entries[i].sender = nullptr;
     if (qp->qp_type == IBV_QPT_UD) {
         set_armed(cq_of(qp->recv_cq), false);
-        cq_of(qp->recv_cq)->receiver = NULL;
+        cq_of(qp->recv_cq)->receiver = nullptr;
     }
     connected_forget(qp);
     finish_sends(pair, pair->sent);

@@ -53,7 +53,7 @@ extern const struct ibv_context_ops queue_ops;
 
 /* Guards the lists of regions, which connected queue pairs of other contexts look at. */
 extern pthread_mutex_t regions_lock;
-/* Where the bytes are, or NULL if the key does not allow the access. */
+/* Where the bytes are, or nullptr if the key does not allow the access. */
 void *find_registered(struct ibv_context *context, const struct ibv_sge *part, int access);
 
 /* connected.c */
