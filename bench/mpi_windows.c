@@ -84,7 +84,8 @@ void accumulate_and_flush(const struct load *load, uint64_t count)
     static uint64_t *excess;
     if (load->size < sizeof *excess || load->size & (load->size - 1))
         errx(EXIT_FAILURE, "accumulate needs a size that is a power of two, from 8 up");
-    if (!(excess = realloc(excess, load->size)))
+    free(excess);
+    if (!(excess = malloc(load->size)))
         err(EXIT_FAILURE, "cannot allocate %zu bytes", load->size);
     begin();
     if (load->rank == 0) {

@@ -71,11 +71,11 @@ static int borrow(pid_t holder, const char *label, int except)
     DIR *fds = opendir(path);
     if (!fds)
         return -1;
-    int fd = -1;
-    for (struct dirent *entry; fd < 0 && (entry = readdir(fds));)
-        if (is_labelled(dirfd(fds), entry->d_name, label) &&
+    int fd = -1, directory = dirfd(fds);
+    for (struct dirent *entry; directory >= 0 && fd < 0 && (entry = readdir(fds));)
+        if (is_labelled(directory, entry->d_name, label) &&
             (holder != getpid() || strtol(entry->d_name, nullptr, 10) != except))
-            fd = open_ours(dirfd(fds), entry->d_name, label);
+            fd = open_ours(directory, entry->d_name, label);
     closedir(fds);
     return fd;
 }

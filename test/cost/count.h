@@ -14,6 +14,7 @@ enum { BURST = 32, ROUNDS = 40 };
         CALLGRIND_DUMP_STATS_AT(name); \
     } while (0)
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a statement. */
 #define COUNT_EACH(name, statement) COUNT(name, for (int i = 0; i < BURST; i++) statement)
 
 #endif

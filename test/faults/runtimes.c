@@ -71,7 +71,7 @@ static void fork_in_mid_transfer(void)
         if ((round + rank) % 2)
             fork_a_busy_child(recv);
         else
-            assert_int_equal(system("exit 0"), 0); /* NOLINT(cert-env33-c) */
+            assert_int_equal(system("exit 0"), 0);
         expect_letter(await(recv), peer, letter);
         assert_ok(finish(await(send)));
     }

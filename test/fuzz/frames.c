@@ -53,6 +53,8 @@ static void spoil(struct list *inbox, struct wire_frame *frame)
     case DELAY:
         copy_to(inbox, frame, frame->size);
         break;
+    default:
+        break;
     }
     wire_discard(frame);
 }

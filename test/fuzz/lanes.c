@@ -23,8 +23,7 @@ ssize_t __wrap_process_vm_writev(pid_t pid, const struct iovec *local, size_t lo
 
 void *__wrap_mmap(UNUSED void *at, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    void *fenced =
-        __real_mmap(nullptr, size + MOAT, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *fenced = __real_mmap(nullptr, size + MOAT, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     require(fenced != MAP_FAILED);
     return __real_mmap(fenced, size, protection, flags | MAP_FIXED, fd, offset);
 }

@@ -50,7 +50,7 @@ await_connection() {
 
 succeed() {
     local process
-    for process in "${senders[@]}" $receiver; do
+    for process in "${senders[@]}" "$receiver"; do
         wait "$process" || reject "status $?"
     done
 }
@@ -69,8 +69,8 @@ transfer() {
 # sender_fails MESSAGE
 sender_fails() {
     ! wait "${senders[0]}" || reject "the sender succeeded"
-    kill -KILL $receiver 2> /dev/null || true
-    wait $receiver 2> /dev/null || true
+    kill -KILL "$receiver" 2> /dev/null || true
+    wait "$receiver" 2> /dev/null || true
     expect "$1"
 }
 

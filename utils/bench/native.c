@@ -210,8 +210,8 @@ static void share_floor_if_apart(struct team *team)
 const char *native_start(struct team *team)
 {
     must(skua_job_join(nullptr, &job));
-    team->rank = (int)skua_job_rank(job);
-    team->ranks = (int)skua_job_size(job);
+    team->rank = skua_job_rank(job);
+    team->ranks = skua_job_size(job);
     if (team->ranks != 2)
         errx(EXIT_FAILURE, "needs 2 ranks, not %d: run `mpspawn -n 2 skua-bench`", team->ranks);
 

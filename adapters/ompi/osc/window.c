@@ -171,7 +171,7 @@ static int map_shared(struct window *window, ompi_communicator_t *comm)
     int worst = pml_failure(err);
     int error = comm->c_coll->coll_allreduce(MPI_IN_PLACE, &worst, 1, MPI_INT, MPI_MAX, comm,
                                              comm->c_coll->coll_allreduce_module);
-    if (error || worst)
+    if (error || worst || !data)
         return error ? error : worst;
     for (int rank = 0; rank < window->ranks; rank++) {
         window->targets[rank].data = data;
