@@ -46,8 +46,9 @@ struct datalink {
     bool watched;     /* fd is kept up to date. */
     bool backlog;     /* receive may have something that fd does not show. */
     size_t max_train; /* In bytes. */
-    size_t capacity;  /* Bytes that can wait to be received without loss. */
-    nsec_t patience;  /* With a call that a later transport could take instead; 0 for no limit. */
+    size_t max_packets; /* In a train; at most TRAIN_MAX_PACKETS. */
+    size_t capacity;    /* Bytes that can wait to be received without loss. */
+    nsec_t patience;    /* With a call that a later transport could take instead; 0 for no limit. */
 };
 
 struct datalink_ops {

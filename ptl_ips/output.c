@@ -74,7 +74,7 @@ static size_t packet_size_of(const struct ips *ips, const struct flow *flow)
 size_t output_train_size(const struct ips *ips, const struct flow *flow)
 {
     size_t packet_size = packet_size_of(ips, flow);
-    size_t packets = min_size(ips->link->max_train / packet_size, TRAIN_MAX_PACKETS);
+    size_t packets = min_size(ips->link->max_train / packet_size, ips->link->max_packets);
     return packets * (packet_size - sizeof(struct wire_header));
 }
 

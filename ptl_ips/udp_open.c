@@ -332,7 +332,10 @@ static skua_err open_udp(const struct ptl_params *params, struct ptl **ptl)
     struct udp *udp = calloc(1, sizeof *udp);
     if (!udp)
         return fail(SKUA_ERR_MEMORY, "out of memory");
-    udp->link = (struct datalink){ .ops = &udp_link_ops, .fd = -1, .max_train = UDP_MAX_PAYLOAD };
+    udp->link = (struct datalink){ .ops = &udp_link_ops,
+                                   .fd = -1,
+                                   .max_train = UDP_MAX_PAYLOAD,
+                                   .max_packets = TRAIN_MAX_PACKETS };
     udp->socket = -1;
     udp->slots = aligned_alloc(CACHE_LINE, (size_t)UDP_BATCH * UDP_SLOT);
     skua_err err = interfaces_find(&ips_settings_of(params)->net, &udp->interfaces);

@@ -94,11 +94,13 @@ static void measure_link(struct verbs *verbs)
 {
     struct datalink *link = &verbs->link;
     link->max_train = MOST_TRAIN;
+    link->max_packets = TRAIN_MAX_PACKETS;
     link->capacity = (size_t)verbs->stations[0].queue.receive_depth * WIRE_MIN_PACKET;
     verbs->most_routes = MOST_ROUTES;
     for (size_t i = 0; i < verbs->rail_count; i++) {
         const struct queue *queue = &verbs->stations[i].queue;
         link->max_train = min_size(link->max_train, queue_train_packets(queue) * queue->mtu);
+        link->max_packets = min_size(link->max_packets, queue_train_packets(queue));
         verbs->most_routes =
             min_size(verbs->most_routes, (size_t)verbs->rails[i].limits.max_ah / 2);
     }

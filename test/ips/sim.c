@@ -127,7 +127,7 @@ static enum departure send_train(struct datalink *link, const struct path *to,
                                  const struct train *train)
 {
     sim_check(train->size <= link->max_train &&
-                  train->size <= TRAIN_MAX_PACKETS * train->packet_size,
+                  train->size <= link->max_packets * train->packet_size,
               "a train is too long");
     if (min_size(train->size, train->packet_size) > sim.weather.mtu)
         return LINK_NARROW;
@@ -204,7 +204,8 @@ void node_start(struct node *node)
 {
     static const struct ptl_ops ops = { .name = "sim", IPS_OPS };
     *node = (struct node){
-        .link = { &link_ops, .fd = -1, .max_train = 65507, .capacity = 260UL * KIB },
+        .link = { &link_ops, .fd = -1, .max_train = 65507, .max_packets = TRAIN_MAX_PACKETS,
+                  .capacity = 260UL * KIB },
         .addr.epid = rng_bits(&sim.rng),
         .timer = node->timer,
     };
