@@ -2,7 +2,8 @@ GUEST_PACKAGES := qemu-system-x86 busybox-static cpio kmod iproute2 ibverbs-prov
 TEST_PACKAGES += $(GUEST_PACKAGES) hwloc-nox jq
 
 ifdef VERBS
-TESTS += $(addprefix test/verbs/,ports infiniband suites wires)
+TESTS += $(addprefix test/verbs/,ports infiniband)
+LONG_TESTS += $(addprefix test/verbs/,suites wires)
 TEST_PARTS += $(addprefix $(BUILD)/test/verbs/,libibverbs.so.1 endpoints)
 
 $(BUILD)/test/verbs/endpoints: LIBS = -lcmocka

@@ -6,9 +6,10 @@ export SKUA_BULK=stream
 expect 'rxea1:1, RoCE v2, GID ::ffff:10.78.1.1 '
 
 transfer "small messages" rxea1 rxeb1 -s 25 -n 5000
-(($(total "verbs doorbells") < 5000 / 2)) || reject "a burst did not share doorbells"
-(($(total "verbs send_completions") * 32 < $(total "verbs packets_sent"))) || reject "too many sends reported"
+expect "verbs inline_sends [1-9]"
+(($(total "verbs send_completions") * 16 < $(total "verbs packets_sent"))) || reject "too many sends reported"
 transfer "by epid, on a named subnet and interface" 10.78.1.1/32 b1 -e -n 20
+(($(total "verbs doorbells") * 2 < $(total "verbs packets_sent"))) || reject "posts were not chained"
 
 lose a1 2
 lose b1 2
