@@ -19,7 +19,8 @@ struct pml {
     struct pool requests;
     struct request *_Atomic postponed;
     struct request *last_postponed;
-    bool has_failed; /* A request has ended in an error, which a wait for another must not hide. */
+    atomic_bool
+        has_failed; /* A request has ended in an error, which a wait for another must not hide. */
     /* Stands for every send that was complete before MPI_Isend returned. */
     ompi_request_t sent;
     _Atomic unsigned losses; /* Of peers, so far. */

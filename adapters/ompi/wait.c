@@ -1,7 +1,11 @@
-/* MPI_Wait and MPI_Waitall for one thread and plain requests, through Open MPI's own table of
+/* MPI_Wait and MPI_Waitall for plain requests, through Open MPI's own table of
  * hooks. Each request is freed while later ones are still on their way. All else, errors included,
  * goes to the functions that were there before. */
 #include "adapters/ompi/request.h"
+
+/* Open MPI lets one waiting thread poll, and has the others sleep. That suits a long wait only: a
+ * thread that it wakes spins until the waker runs again, which on a shared core is a time slice. */
+enum { MOST_POLLS_AMONG_THREADS = 4096 };
 
 static ompi_request_fns_t general;
 
@@ -13,10 +17,13 @@ INLINE bool wait_plainly(ompi_request_t **handle, ompi_status_public_t *status, 
     if (!is_ours && request != &pml.sent)
         return false;
     for (unsigned polls = 1; !REQUEST_COMPLETE(request); polls++) {
-        if (unlikely(pml.has_failed))
+        if (unlikely(atomic_load_explicit(&pml.has_failed, memory_order_relaxed) ||
+                     (polls > MOST_POLLS_AMONG_THREADS && opal_using_threads())))
             return false;
         pml_poll(polls);
     }
+    /* Paired with the barrier in ompi_request_complete, which another thread may have run. */
+    atomic_thread_fence(memory_order_acquire);
     if (unlikely(request->req_status.MPI_ERROR))
         return false;
     if (status != MPI_STATUS_IGNORE)
@@ -44,8 +51,6 @@ static FLATTEN int wait_all(size_t count, ompi_request_t **requests, ompi_status
 void waits_install(void)
 {
     general = ompi_request_functions;
-    if (opal_using_threads())
-        return;
     ompi_request_functions.req_wait = wait_one;
     ompi_request_functions.req_wait_all = wait_all;
 }
