@@ -1,8 +1,17 @@
 #include "psm/copy.h"
 
+/* The C library copies more than 2 KiB with string instructions. On AMD's Zen 3 those are some 20
+ * times slower if the destination lies just past the source's place in a page. */
+enum { VECTOR_COPY = 2 * KIB, PAGE = 4 * KIB, SLOW_DISTANCES = 31 };
+
 OUTLINE void copy_long(void *restrict to, const void *restrict from, size_t size)
 {
-    memcpy(to, from, size);
+    size_t at = 0;
+    if (unlikely(size > VECTOR_COPY &&
+                 ((uintptr_t)to - (uintptr_t)from - 1) % PAGE < SLOW_DISTANCES))
+        for (; size - at > VECTOR_COPY; at += VECTOR_COPY)
+            copy_long((char *)to + at, (const char *)from + at, VECTOR_COPY);
+    memcpy((char *)to + at, (const char *)from + at, size - at);
 }
 
 void blocks_copy(const struct blocks *to, const struct blocks *from, size_t count)

@@ -10,7 +10,7 @@
 #include "base/compiler.h"
 #include "utils/bench/measure.h"
 
-enum { ROOM = 256000000, LINES = 64, USAGE_ERROR = 2 };
+enum { ROOM = 256000000, PAGE = 4 * KIB, LINES = 64, USAGE_ERROR = 2 };
 
 /* Processors fetch lines in pairs. */
 struct word {
@@ -18,7 +18,7 @@ struct word {
 };
 
 static struct heap {
-    alignas(4 * KIB) unsigned char room[ROOM + CACHE_LINE];
+    alignas(PAGE) unsigned char room[ROOM + PAGE];
     struct word counter, agreed, balls[LINES];
 } *heap;
 
@@ -41,7 +41,7 @@ static void ping_pong(const struct load *load, uint64_t count)
 /* What has arrived goes to where the harness looks for it, once. */
 static void stream(const struct load *load, uint64_t count)
 {
-    unsigned char *target = heap->room + (uintptr_t)load->in % CACHE_LINE;
+    unsigned char *target = heap->room + (uintptr_t)load->in % PAGE;
     size_t size = load->size, stride = load->stride;
     for (; load->rank == 0 && count; count--) {
         for (size_t i = 0; i < load->window; i++)

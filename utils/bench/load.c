@@ -49,9 +49,12 @@ void load_open(struct load *load, bool apart)
                                              : min_size(test->window, max_size(fitting, 1));
     load->stride = apart || test->apart ? load->size : 0;
 
+    /* Far apart within a page: some processors copy very slowly to just past the source's offset.
+     */
+    enum { ODD_OUT = 1, ODD_IN = 323 };
     bool aligned = (load->size & (load->size - 1)) == 0;
-    load->out = allocate(test->out, buffers_out(load) * load->size, aligned ? 0 : 1);
-    load->in = allocate(test->in, buffers_in(load) * load->size, aligned ? 0 : 3);
+    load->out = allocate(test->out, buffers_out(load) * load->size, aligned ? 0 : ODD_OUT);
+    load->in = allocate(test->in, buffers_in(load) * load->size, aligned ? 0 : ODD_IN);
 }
 
 static void release(const struct exposure *exposure, unsigned char *buffer)
