@@ -170,7 +170,15 @@ function fullest_state(row,    in_near) {
     return fewest > in_near ? "far" : in_near ? "near" : "any"
 }
 
-# Markdown: a line for each test, and a column for each size.
+# Compares in that state, but never across states. Sets common_state.
+function compare_alike(row) {
+    common_state = fullest_state(row)
+    if (common_state == "any")
+        common_state = compare(row, "near") && ratio || !count[row, "far", "skua"] ? "near" : "far"
+    return compare(row, common_state)
+}
+
+# Markdown: a line for each test, and a column for each size. A star marks far cores.
 function report_grid(    i, j, row, columns, column_of, cells, names, lines, line, rule) {
     for (i = 1; i <= row_count; i++) {
         row = rows[i]
@@ -180,8 +188,8 @@ function report_grid(    i, j, row, columns, column_of, cells, names, lines, lin
             continue
         column_of[j] = size[row]
         columns += j > columns
-        if (compare(row, fullest_state(row)))
-            cells[lines, j] = show(row, ours) " " unit[row] \
+        if (compare_alike(row))
+            cells[lines, j] = show(row, ours) " " unit[row] (common_state == "far" ? "*" : "") \
                 (ratio ? sprintf(ratio < 1 ? "<br>**%.2f**" : "<br>%.2f", ratio) : "")
     }
     for (j = 1; j <= columns; j++) {
@@ -199,9 +207,9 @@ function report_grid(    i, j, row, columns, column_of, cells, names, lines, lin
 }
 
 # The rows in which Skua is behind a peer, the widest gap first.
-function report_gaps(    i, row, state, gaps, gap, widest) {
+function report_gaps(    i, row, gaps, gap, widest) {
     for (i = 1; i <= row_count; i++)
-        if (compare(row = rows[i], fullest_state(row)) && ratio && ratio < 1)
+        if (compare_alike(row = rows[i]) && ratio && ratio < 1)
             gap[row] = ratio
     for (gaps = 0; ; gaps++) {
         widest = ""
@@ -212,8 +220,8 @@ function report_gaps(    i, row, state, gaps, gap, widest) {
             break
         if (!gaps)
             print_heading("Behind a peer", "Cores")
-        compare(widest, state = fullest_state(widest))
-        print_comparison(widest, widest, state)
+        compare_alike(widest)
+        print_comparison(widest, widest, common_state)
         delete gap[widest]
     }
     if (gaps)
