@@ -1,9 +1,8 @@
-/* Presents an MPI buffer to the engine: as plain bytes if it can, or else through a convertor. */
+/* Presents an MPI buffer to the engine: as plain bytes if it can, or else through a packer. */
 #ifndef ADAPTERS_OMPI_LAYOUT_H
 #define ADAPTERS_OMPI_LAYOUT_H
 
 #include "adapters/ompi/pml.h"
-#include <opal/datatype/opal_convertor.h>
 
 struct layout {
     void *buffer;
@@ -30,13 +29,12 @@ INLINE void *layout_start(const struct layout *layout)
     return (void *)((uintptr_t)layout->buffer + (uintptr_t)layout->type->super.true_lb);
 }
 
-/* These keep the datatype alive, and return nullptr if out of memory. */
-opal_convertor_t *convertor_for_send(struct layout layout);
-opal_convertor_t *convertor_for_recv(struct layout layout);
-void convertor_free(opal_convertor_t *convertor);
+/* For one pass over a layout with gaps, whose datatype may then go. nullptr if out of memory. */
+struct packer *packer_new(struct layout layout, bool packing);
+void packer_free(struct packer *packer);
 
-skua_pack convertor_pack;
-skua_unpack convertor_unpack;
+skua_pack packer_pack;
+skua_unpack packer_unpack;
 
 /* These return an MPI error. layout_copy's destination must be large enough. */
 int layout_pack(const struct layout *from, void *bytes, size_t size);

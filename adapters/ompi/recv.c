@@ -2,34 +2,34 @@
 #include "adapters/ompi/request.h"
 #include <ompi/message/message.h>
 
-/* Fills in all but the match. Sets *convertor, if one is needed. */
-INLINE skua_err describe(const struct layout *layout, skua_recv *recv, opal_convertor_t **convertor)
+/* Fills in all but the match. Sets *packer, if one is needed. */
+INLINE skua_err describe(const struct layout *layout, skua_recv *recv, struct packer **packer)
 {
     recv->buffer = layout_start(layout);
     recv->capacity = layout_size(layout);
     recv->unpack = nullptr;
     if (likely(layout_is_contiguous(layout)))
         return SKUA_OK;
-    recv->buffer = *convertor = convertor_for_recv(*layout);
-    recv->unpack = convertor_unpack;
-    return *convertor ? SKUA_OK : fail(SKUA_ERR_MEMORY, "no memory to unpack a datatype");
+    recv->buffer = *packer = packer_new(*layout, false);
+    recv->unpack = packer_unpack;
+    return *packer ? SKUA_OK : fail(SKUA_ERR_MEMORY, "no memory to unpack a datatype");
 }
 
 INLINE skua_err post(const struct operation *op, skua_done *done, skua_req *req,
-                     opal_convertor_t **convertor)
+                     struct packer **packer)
 {
     skua_recv recv;
     recv.done = done;
     if (unlikely(!pml_match(op->comm, op->rank, op->tag, &recv.match)))
         return SKUA_ERR_UNREACHABLE;
-    skua_err err = describe(&op->layout, &recv, convertor);
+    skua_err err = describe(&op->layout, &recv, packer);
     return unlikely(err) ? err : skua_mq_irecv(pml.ep, &recv, req);
 }
 
 INLINE int start(const struct operation *op, struct request *request)
 {
     request_activate(request);
-    skua_err err = post(op, request_on_done, &request->skua, &request->convertor);
+    skua_err err = post(op, request_on_done, &request->skua, &request->packer);
     if (likely(!err))
         return OMPI_SUCCESS;
     int error = pml_failure(err);
@@ -78,12 +78,12 @@ FLATTEN int pml_recv(void *buffer, size_t count, ompi_datatype_t *type, int rank
     if (unlikely(opal_using_threads()))
         return recv_among_threads(OPERATION, status);
     skua_req req;
-    opal_convertor_t *convertor = nullptr;
-    skua_err err = post(OPERATION, nullptr, &req, &convertor);
+    struct packer *packer = nullptr;
+    skua_err err = post(OPERATION, nullptr, &req, &packer);
     for (unsigned polls = 1; likely(!err) && !skua_mq_test(&req); polls++)
         pml_poll(polls);
-    if (unlikely(convertor))
-        convertor_free(convertor);
+    if (unlikely(packer))
+        packer_free(packer);
     if (unlikely(err))
         return pml_failure(err);
     if (status != MPI_STATUS_IGNORE)
@@ -101,7 +101,7 @@ int pml_imrecv(void *buffer, size_t count, ompi_datatype_t *type, struct ompi_me
     *handle = &request->mpi;
     request_activate(request);
     skua_recv recv = { .done = request_on_done };
-    skua_err err = describe(&(struct layout){ buffer, count, type }, &recv, &request->convertor);
+    skua_err err = describe(&(struct layout){ buffer, count, type }, &recv, &request->packer);
     if (!err)
         err = skua_mq_irecv_claimed(pml.ep, (*message)->req_ptr, &recv, &request->skua);
     if (err) {

@@ -58,9 +58,9 @@ static OUTLINE void postpone(struct request *request)
 
 INLINE void complete(struct request *request)
 {
-    if (unlikely(request->convertor)) {
-        convertor_free(request->convertor);
-        request->convertor = nullptr;
+    if (unlikely(request->packer)) {
+        packer_free(request->packer);
+        request->packer = nullptr;
     }
     /* Callbacks of other components take their own locks and may block, so not under ours. */
     if (unlikely(request->freed || request->mpi.req_complete_cb)) {
@@ -83,7 +83,7 @@ static OUTLINE void on_done_in_general(struct request *request)
 void request_on_done(skua_req *req)
 {
     struct request *request = container_of(req, struct request, skua);
-    if (unlikely(req->status.error || request->convertor || request->freed ||
+    if (unlikely(req->status.error || request->packer || request->freed ||
                  request->mpi.req_complete_cb || request->mpi.req_complete != REQUEST_PENDING ||
                  opal_using_threads())) {
         on_done_in_general(request);

@@ -17,7 +17,7 @@ struct request {
     bool in_flight; /* The engine has it, or its completion is postponed. */
     bool freed;     /* By the application, while in flight. */
     bool is_send;
-    opal_convertor_t *convertor; /* While in flight, if the data is not contiguous. */
+    struct packer *packer; /* While in flight, if the data is not contiguous. */
     skua_req skua;
     struct operation *persistent;
     struct request *next_postponed;

@@ -78,9 +78,9 @@ static bool hand_over(const struct operation *op, struct request *request, int *
     skua_send send = describe(op, request_on_done);
     skua_err err = send.to ? SKUA_OK : SKUA_ERR_UNREACHABLE;
     if (!layout_is_contiguous(&op->layout)) {
-        send.data = request->convertor = convertor_for_send(op->layout);
-        send.pack = convertor_pack;
-        if (!request->convertor)
+        send.data = request->packer = packer_new(op->layout, true);
+        send.pack = packer_pack;
+        if (!request->packer)
             err = fail(SKUA_ERR_MEMORY, "no memory to pack a datatype");
     }
     if (!err)

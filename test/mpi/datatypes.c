@@ -145,6 +145,32 @@ TEST(datatypes, persistent_buffered_and_matched_calls_take_shapes)
     free(buffer);
 }
 
+/* Column 1 of a matrix with 3 columns, which goes from its last row up and arrives in column 2. */
+TEST(datatypes, columns_of_every_width_arrive)
+{
+    enum { ROWS = 20011 };
+    for (size_t width = 1; width <= 17; width++) {
+        size_t row = 3 * width;
+        char *out = stamped(ROWS * row, rank), *sent = stamped(ROWS * row, previous);
+        char *in = blank(ROWS * row), *expected = blank(ROWS * row);
+        for (size_t i = 0; i < ROWS; i++)
+            memcpy(expected + i * row + 2 * width, sent + (ROWS - 1 - i) * row + width, width);
+        MPI_Datatype upwards, cell, spaced;
+        MPI_Type_vector(ROWS, (int)width, -(int)row, MPI_BYTE, &upwards);
+        MPI_Type_indexed(1, &(int){ (int)width }, &(int){ 2 * (int)width }, MPI_BYTE, &cell);
+        MPI_Type_create_resized(cell, 0, (MPI_Aint)row, &spaced);
+        MPI_Type_commit(&upwards);
+        MPI_Type_commit(&spaced);
+        MPI_Sendrecv(out + (ROWS - 1) * row + width, 1, upwards, next, 0, in, ROWS, spaced,
+                     previous, 0, comm, MPI_STATUS_IGNORE);
+        assert_int_equal(memcmp(in, expected, ROWS * row), 0);
+        MPI_Type_free(&upwards);
+        MPI_Type_free(&cell);
+        MPI_Type_free(&spaced);
+        free(out), free(sent), free(in), free(expected);
+    }
+}
+
 struct record {
     char letter;
     double weight;

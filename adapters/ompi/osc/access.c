@@ -1,5 +1,6 @@
 #include "adapters/ompi/osc/access.h"
 
+#include <opal/datatype/opal_convertor.h>
 #include <stdckdint.h>
 
 /* The engine queues whatever it is given, so a long epoch is flushed on the way. */
@@ -77,11 +78,12 @@ int access_each_run(struct access *access, size_t size, run_visitor *visit, void
         struct run run = { (uintptr_t)layout_start(layout), .length = size, .blocks = 1 };
         return visit(access, &run, context);
     }
-    opal_convertor_t *convertor = convertor_for_send(*layout);
-    if (!convertor)
-        return MPI_ERR_NO_MEM;
-    int error = each_scattered_run(access, convertor, size, visit, context);
-    convertor_free(convertor);
+    opal_convertor_t convertor;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &layout->type->super,
+                                             layout->count, layout->buffer, 0, &convertor);
+    int error = each_scattered_run(access, &convertor, size, visit, context);
+    OBJ_DESTRUCT(&convertor);
     return error;
 }
 
@@ -94,7 +96,7 @@ struct tracker {
     int error;
     bool is_request;
     char *source, *sink;
-    opal_convertor_t *unpacker; /* Of the sink. */
+    struct packer *unpacker; /* Of the sink. */
     size_t sink_size;
 };
 typedef struct tracker tracker_t;
@@ -131,8 +133,8 @@ static void tracker_step(struct tracker *tracker)
         return;
     if (tracker->unpacker) {
         if (!tracker->error)
-            convertor_unpack(tracker->unpacker, 0, tracker->sink, tracker->sink_size);
-        convertor_free(tracker->unpacker);
+            packer_unpack(tracker->unpacker, 0, tracker->sink, tracker->sink_size);
+        packer_free(tracker->unpacker);
     }
     free(tracker->source);
     free(tracker->sink);
@@ -217,7 +219,7 @@ int access_sink(struct access *access, struct layout local, size_t size, char **
     if (track(access) || !(*bytes = access->tracker->sink = malloc(size)))
         return MPI_ERR_NO_MEM;
     access->tracker->sink_size = size;
-    access->tracker->unpacker = convertor_for_recv(local);
+    access->tracker->unpacker = packer_new(local, false);
     return access->tracker->unpacker ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
