@@ -3,7 +3,7 @@
 #include "ptl_am/shm.h"
 
 enum {
-    /* Enough to keep both cores copying, and little enough to stay in their caches. */
+    /* Enough to keep both cores copying, and few enough to leave some for other peers. */
     BLOCKS_PER_LANE = 8,
     /* Each look at another lane's block may be a cache miss. */
     BLOCKS_TO_SEARCH = 4,
@@ -47,7 +47,7 @@ static bool has_consumed(struct sending *out, uint32_t count)
 
 /* ---- Blocks ---- */
 
-static void release(struct shm *shm, struct block *block)
+static void release(struct block *block)
 {
     struct sending *out = &block->owner->out;
     if (out->fill_busy_until == &block->busy_until)
@@ -55,8 +55,6 @@ static void release(struct shm *shm, struct block *block)
     out->block_count--;
     list_remove(&block->owner_link);
     block->owner = nullptr;
-    list_remove(&block->pool_link);
-    list_append(shm->pool.next, &block->pool_link);
 }
 
 bool sending_release_blocks(struct link *link, bool all)
@@ -65,7 +63,7 @@ bool sending_release_blocks(struct link *link, bool all)
         struct block *block = container_of(item, struct block, owner_link);
         if (!all && !has_consumed(&link->out, block->busy_until))
             return false;
-        release(link->shm, block);
+        release(block);
     }
     return true;
 }
@@ -76,13 +74,14 @@ static void send_to_back(struct shm *shm, struct block *block)
     list_append(&shm->pool, &block->pool_link);
 }
 
-/* Free blocks are at the front of the pool; behind them, those likeliest to have been read. */
+/* Blocks take turns. One that has just been read is still in the reader's cache, and writing to it
+ * would first have to take each line back. */
 static struct block *find_block(struct shm *shm)
 {
     for (unsigned i = 0; i < BLOCKS_TO_SEARCH; i++) {
         struct block *block = container_of(shm->pool.next, struct block, pool_link);
         if (block->owner && has_consumed(&block->owner->out, block->busy_until))
-            release(shm, block);
+            release(block);
         send_to_back(shm, block);
         if (!block->owner)
             return block;

@@ -19,7 +19,7 @@ struct channel {
 
 /* One of the hub's blocks. */
 struct block {
-    struct list pool_link;  /* In the pool, the longest held first. */
+    struct list pool_link;  /* In the pool, the longest unused first. */
     struct list owner_link; /* In the owner's, likewise. */
     struct link *owner;
     uint32_t busy_until; /* Free once the owner's peer has consumed this many frames. */
