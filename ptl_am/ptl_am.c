@@ -68,7 +68,7 @@ static skua_err shm_open_ptl(const struct ptl_params *params, struct ptl **ptl)
     list_init(&shm->links);
     list_init(&shm->strangers);
     list_init(&shm->retries);
-    pool_init(shm);
+    list_init(&shm->pool);
     params->addr->numa_node = placement_here();
 
     skua_err err = make_hub(shm);

@@ -8,8 +8,6 @@ enum {
     SHORT_FRAME = 2 * CACHE_LINE,
     SPIN_POLLS = 2,
     BATCH_BYTES = 128 * KIB,
-    /* The sender may be waiting for the space of a frame this large. */
-    LARGE_FRAME = 2 * KIB,
     /* A lane that rings this often, with no sleep between, is polled instead. */
     RINGS_TO_HEAT = 4,
 };
@@ -97,6 +95,7 @@ static OUTLINE FLATTEN int read_lane(struct link *link, uint64_t header, uint32_
         slot++;
         if (unlikely((header & SLOT_LAST) || slot == in->lane->slots + MOST_SLOTS))
             slot = in->lane->slots;
+        /* The sender may be waiting for so much space. */
         if (unlikely(size >= LARGE_FRAME)) {
             publish_consumed(link, received);
             bytes += size;

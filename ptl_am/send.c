@@ -11,13 +11,6 @@ enum {
     MANY_REFILLS = 8 * MIB / BLOCK_BYTES,
 };
 
-void pool_init(struct shm *shm)
-{
-    list_init(&shm->pool);
-    for (size_t i = 0; i < BLOCKS; i++)
-        list_append(&shm->pool, &shm->blocks[i].pool_link);
-}
-
 void sending_start(struct link *link, struct lane *lane)
 {
     struct sending *out = &link->out;
@@ -76,9 +69,9 @@ static void send_to_back(struct shm *shm, struct block *block)
 
 /* Blocks take turns. One that has just been read is still in the reader's cache, and writing to it
  * would first have to take each line back. */
-static struct block *find_block(struct shm *shm)
+static struct block *find_used_block(struct shm *shm)
 {
-    for (unsigned i = 0; i < BLOCKS_TO_SEARCH; i++) {
+    for (unsigned i = 0; i < BLOCKS_TO_SEARCH && !list_empty(&shm->pool); i++) {
         struct block *block = container_of(shm->pool.next, struct block, pool_link);
         if (block->owner && has_consumed(&block->owner->out, block->busy_until))
             release(block);
@@ -87,6 +80,18 @@ static struct block *find_block(struct shm *shm)
             return block;
     }
     return nullptr;
+}
+
+/* A new block costs page faults, which only large frames soon earn back. */
+static struct block *find_block(struct shm *shm, size_t frame_size)
+{
+    bool has_new = shm->blocks_used < BLOCKS;
+    struct block *block = has_new && frame_size >= LARGE_FRAME ? nullptr : find_used_block(shm);
+    if (!block && has_new) {
+        block = &shm->blocks[shm->blocks_used++];
+        list_append(&shm->pool, &block->pool_link);
+    }
+    return block;
 }
 
 static void fill_from(struct sending *out, unsigned char *bytes, size_t size, size_t offset,
@@ -100,12 +105,13 @@ static void fill_from(struct sending *out, unsigned char *bytes, size_t size, si
 }
 
 /* A refusal always waits on this link's own peer, never on another. */
-static bool refill(struct link *link)
+static bool refill(struct link *link, size_t frame_size)
 {
     struct sending *out = &link->out;
     struct shm *shm = link->shm;
     sending_release_blocks(link, false);
-    struct block *block = out->block_count < BLOCKS_PER_LANE ? find_block(shm) : nullptr;
+    struct block *block =
+        out->block_count < BLOCKS_PER_LANE ? find_block(shm, frame_size) : nullptr;
     if (block) {
         size_t offset = (size_t)(block - shm->blocks) * BLOCK_BYTES;
         block->owner = link;
@@ -159,7 +165,7 @@ static OUTLINE void *reserve_slowly(struct link *link, size_t *size)
     if (*size <= SLOT_BYTES)
         return reserve_in_slot(out);
     if (min_size(*size, BLOCK_BYTES) > (size_t)(out->fill_end - out->fill)) {
-        if (!refill(link))
+        if (!refill(link, *size))
             return refuse(link);
         if (++out->refills % MANY_REFILLS == 0)
             ptl_sent_much(&link->base);

@@ -7,7 +7,12 @@
 #include "ptl_am/ptl_am.h"
 #include <sys/types.h>
 
-enum { EAGER_LIMIT = 128 * KIB, STREAM_FRAME = BLOCK_BYTES / 2, MOST_HOT = 32 };
+enum {
+    EAGER_LIMIT = 128 * KIB,
+    LARGE_FRAME = 2 * KIB,
+    STREAM_FRAME = BLOCK_BYTES / 2,
+    MOST_HOT = 32
+};
 
 /* A connected socket. It carries hellos and wake-ups, and its end tells that the peer is gone. */
 struct channel {
@@ -107,7 +112,8 @@ struct shm {
     uint32_t sleeps;
     bool enrolled;
 
-    struct list pool;
+    struct list pool; /* The first blocks_used of the blocks. */
+    unsigned blocks_used;
     struct block blocks[BLOCKS];
 
     const struct ptl_addr *addr;
@@ -162,7 +168,6 @@ void gifts_keep(struct link *link, uint64_t serial, int fd);
 void gifts_drop(struct link *link);
 
 /* send.c */
-void pool_init(struct shm *shm);
 void sending_start(struct link *link, struct lane *lane);
 /* Gives back the blocks that the peer has read, or all. Returns whether that was all of them. */
 bool sending_release_blocks(struct link *link, bool all);

@@ -106,7 +106,7 @@ static void open_side(struct side *side, struct hub *hub, bool enrolled)
     list_init(&shm->cooling);
     list_init(&shm->refused);
     list_init(&shm->retries);
-    pool_init(shm);
+    list_init(&shm->pool);
     TRACK(*side);
     track(hub, CACHE_LINE);
 }

@@ -81,7 +81,7 @@ static uint64_t calibrate(struct team *team, workload *run, const struct load *l
     for (uint64_t count = 1;; count *= 3) {
         uint64_t fitting = (uint64_t)((double)duration / time_windows(team, run, load, count)) + 1;
         fitting = team->agree(fitting);
-        if (fitting <= 8 * count)
+        if (fitting <= 4 * count)
             return fitting;
     }
 }
