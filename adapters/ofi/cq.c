@@ -1,10 +1,13 @@
 /* Completion queues. */
 #include "adapters/ofi/op.h"
 
+#include "base/clock.h"
 #include <stdlib.h>
 
 /* A reader that always finds entries waiting must still hear from its peers. */
-enum { READS_PER_POLL = 16 };
+enum { READS_PER_POLL = 16, MOST_BACKOFF = 1023 };
+
+constexpr nsec_t LINGER = 3 * USEC;
 
 static struct cq *cq_of(struct fid_cq *fid)
 {
@@ -65,12 +68,36 @@ INLINE ssize_t take_entries(struct cq *cq, void *out, size_t count, fi_addr_t *s
     return unlikely(cq->overrun) ? -FI_EOVERRUN : -FI_EAGAIN;
 }
 
+/* MPICH makes a system call after every read, so an answer that a read just misses costs it one
+ * more. After a send, an empty read therefore waits a little; ever more rarely if that is in vain.
+ */
+static OUTLINE void linger(struct cq *cq)
+{
+    struct domain *domain = cq->reporter.domain;
+    domain->has_sent = false;
+    if (cq->lingers_to_skip) {
+        cq->lingers_to_skip--;
+        return;
+    }
+    nsec_t until = clock_now() + LINGER;
+    while (list_empty(&cq->entries)) {
+        if (clock_now() > until) {
+            cq->lingers_to_skip = cq->backoff = (2 * cq->backoff + 1) & MOST_BACKOFF;
+            return;
+        }
+        domain_poll(domain);
+    }
+    cq->backoff = 0;
+}
+
 INLINE ssize_t poll_and_take(struct cq *cq, void *out, size_t count, fi_addr_t *sources)
 {
     struct domain *domain = cq->reporter.domain;
     domain_enter(domain);
     if (list_empty(&cq->entries) || unlikely(!count || ++cq->reads % READS_PER_POLL == 0))
         domain_poll(domain);
+    if (list_empty(&cq->entries) && domain->has_sent)
+        linger(cq);
     ssize_t ret = take_entries(cq, out, count, sources);
     domain_leave_after_poll(domain);
     return ret;

@@ -47,6 +47,7 @@ struct domain {
     size_t users;
     bool counts_accesses; /* FI_RMA_EVENT */
     bool automatic;       /* FI_PROGRESS_AUTO */
+    bool has_sent;        /* Since a read last found nothing. */
     bool has_thread;
     _Atomic bool stop_thread;
     pthread_t thread;
@@ -71,7 +72,7 @@ struct cq {
     struct reporter reporter;
     struct list entries; /* Of struct op. */
     enum fi_cq_format format;
-    unsigned reads;
+    unsigned reads, backoff, lingers_to_skip;
     bool signalled, overrun;
 };
 

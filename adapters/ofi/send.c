@@ -30,6 +30,7 @@ ssize_t ofi_inject(struct endpoint *ep, const struct message *message)
         return -FI_EMSGSIZE;
     skua_epaddr *peer = nullptr;
     domain_enter(ep->domain);
+    ep->domain->has_sent = true;
     int ret = transmit_prepare(ep, message->kind, message->addr, 0, &peer);
     if (likely(!ret)) {
         skua_err err =
@@ -113,6 +114,7 @@ ssize_t ofi_send(struct endpoint *ep, const struct message *message)
         return -FI_EMSGSIZE;
     skua_epaddr *peer = nullptr;
     domain_enter(ep->domain);
+    ep->domain->has_sent = true;
     int ret = transmit_prepare(ep, message->kind, message->addr, message->flags, &peer);
     if (likely(!ret))
         ret = send_to(ep, peer, message);
