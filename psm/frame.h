@@ -15,7 +15,7 @@ enum opcode {
     OP_AM_REJECTED,  /* frame_head: there is no handler at index value. */
     OP_OFFER,        /* frame_offer: a large message waits for its receive. */
     OP_ASK,          /* frame_ask: the receiver wants the bytes before share. */
-    OP_DATA,         /* frame_transfer: the next bytes that were asked for. */
+    OP_DATA,         /* frame_transfer: the next bytes that were asked for; value is a copy_cost. */
     OP_WROTE,        /* frame_transfer: the next value bytes were written directly. */
     OP_DONE,         /* frame_transfer: the receiver needs the send no more. */
     OP_RESTRAINT,    /* frame_head: quarter the link's eager limit value times. */

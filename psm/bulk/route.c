@@ -1,6 +1,5 @@
 #include "psm/bulk/route.h"
 
-#include "base/compiler.h"
 #include <stdlib.h>
 
 enum {
@@ -9,9 +8,6 @@ enum {
     LEAST_PATIENCE = 24,
     MOST_PATIENCE = 768,
 };
-
-/* A stream's second copy is the sender's, and costs up to twice the one that we can time. */
-static const float STREAM_WEIGHT = 3.0F;
 
 bool route_prepare(struct route **route)
 {
@@ -29,11 +25,11 @@ static struct contest *contest_for(struct route *route, size_t length)
 }
 
 /* The least, because interrupts and cold caches only ever add. 0 if there is no sample. */
-static float cost_of(const struct costs *costs)
+static uint32_t cost_of(const struct costs *costs)
 {
-    float least = costs->samples[0];
+    uint32_t least = costs->samples[0];
     for (size_t i = 1; i < ROUTE_SAMPLES; i++)
-        if (costs->samples[i] > 0 && costs->samples[i] < least)
+        if (costs->samples[i] && costs->samples[i] < least)
             least = costs->samples[i];
     return least;
 }
@@ -42,8 +38,8 @@ enum bulk_way route_choose(struct route *route, size_t length)
 {
     struct contest *contest = contest_for(route, length);
     if (++contest->since_trial <= LEAST_PATIENCE + contest->patience) {
-        float direct = cost_of(&contest->direct);
-        contest->direct_leads = direct > 0 && direct < STREAM_WEIGHT * cost_of(&contest->stream);
+        uint32_t direct = cost_of(&contest->direct);
+        contest->direct_leads = direct && direct < cost_of(&contest->stream);
         return contest->direct_leads ? BULK_DIRECT : BULK_STREAM;
     }
     if (contest->since_trial == LEAST_PATIENCE + contest->patience + ROUTE_SAMPLES) {
@@ -54,11 +50,10 @@ enum bulk_way route_choose(struct route *route, size_t length)
     return contest->direct_leads ? BULK_STREAM : BULK_DIRECT;
 }
 
-void route_record(struct route *route, size_t length, enum bulk_way way, size_t size,
-                  nsec_t started)
+void route_record(struct route *route, size_t length, enum bulk_way way, uint32_t cost)
 {
     struct contest *contest = contest_for(route, length);
     struct costs *costs = way == BULK_DIRECT ? &contest->direct : &contest->stream;
-    costs->samples[costs->next] = (float)(clock_now() - started + 1) / (float)size;
+    costs->samples[costs->next] = cost;
     costs->next = (costs->next + 1) % ROUTE_SAMPLES;
 }

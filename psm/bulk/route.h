@@ -7,13 +7,14 @@
 #define PSM_ROUTE_H
 
 #include "base/clock.h"
+#include "base/compiler.h"
 #include "psm/settings.h"
 
 enum { ROUTE_SIZES = 4, ROUTE_SAMPLES = 3 };
 
-/* The latest copies one way, in nanoseconds of our own time for each byte. */
+/* The latest costs of one way. */
 struct costs {
-    float samples[ROUTE_SAMPLES];
+    uint32_t samples[ROUTE_SAMPLES];
     unsigned next;
 };
 
@@ -35,8 +36,13 @@ struct route {
 bool route_prepare(struct route **route);
 enum bulk_way route_choose(struct route *route, size_t length);
 
-/* A copy of size bytes, out of a message of this length, began at started and has just ended. */
-void route_record(struct route *route, size_t length, enum bulk_way way, size_t size,
-                  nsec_t started);
+/* Picoseconds for each byte of a copy that began at started and has just ended. Never 0. */
+static inline uint32_t copy_cost(nsec_t started, size_t size)
+{
+    return (uint32_t)min_size(1000 * (clock_now() - started) / size + 1, UINT32_MAX / 2);
+}
+
+/* What all the copies of a byte have cost, in a message of this length. */
+void route_record(struct route *route, size_t length, enum bulk_way way, uint32_t cost);
 
 #endif

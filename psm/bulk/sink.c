@@ -228,8 +228,10 @@ void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t 
     bool timing = sink->active && !sink->timed && sink->front + size >= wanted(sink) / 2;
     nsec_t started = timing ? clock_now() : 0;
     copy_to_user(&sink->transfer.request->into, sink->front, frame + 1, missing);
-    if (timing)
-        route_record(peer->route, wanted(sink), BULK_STREAM, missing, started);
+    if (timing && missing) {
+        uint32_t ours = copy_cost(started, missing), theirs = frame->head.value;
+        route_record(peer->route, wanted(sink), BULK_STREAM, ours + (theirs ? theirs : ours));
+    }
     sink->timed |= timing;
     sink->front += size;
     try_to_end(sink);
@@ -269,7 +271,7 @@ static bool read_more(struct sink *sink)
         read_chunk(sink, sink->share, READ_CHUNK);
         if (sink->may_read && !sink->timed)
             route_record(sink->transfer.peer->route, wanted(sink), BULK_DIRECT,
-                         back - sink->back + sink->reading, started);
+                         copy_cost(started, back - sink->back + sink->reading));
         sink->timed = true;
         return true;
     }

@@ -14,6 +14,7 @@ struct source {
     size_t front; /* What has been sent. */
     size_t share; /* What has been asked for. */
     uint64_t receive_id;
+    uint32_t cost; /* Of copying into a frame, for the receiver's route; 0 until timed. */
     bool may_write;
     bool released; /* The receiver needs us no more. */
     skua_err verdict;
@@ -169,7 +170,8 @@ static size_t stream_frame(struct source *source)
     struct ptl_link *link = peer->clear;
     if (!link)
         return 0;
-    const struct frame_transfer head = { { .opcode = OP_DATA }, source->receive_id };
+    const struct frame_transfer head = { { .opcode = OP_DATA, .value = source->cost },
+                                         source->receive_id };
     /* A pack function may be unable to stop in mid-element, so it may run past a short share. */
     size_t stop = source->body.pack ? source->length : source->share;
     size_t size = min_size(stop - source->front, link->stream_frame - sizeof head);
@@ -179,8 +181,14 @@ static size_t stream_frame(struct source *source)
                                (const char *)source->body.data + source->front,
                                stop - source->front, &source->loan_op);
         source->loans -= !size;
-    } else if (!send_frame(peer, &head, sizeof head, &source->body, source->front, &size)) {
-        size = 0;
+    } else {
+        /* Before the middle, where the receiver times its own copy. */
+        bool timing = !source->cost && source->front >= source->length / 4;
+        nsec_t started = timing ? clock_now() : 0;
+        if (!send_frame(peer, &head, sizeof head, &source->body, source->front, &size))
+            size = 0;
+        else if (timing)
+            source->cost = copy_cost(started, size);
     }
     source->front += size;
     return size;
