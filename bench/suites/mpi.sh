@@ -48,7 +48,8 @@ untuned_contender() {
     [[ $3 != *-conda ]] || library=$PEERS/lib/libmpi.so.40
     contender "$1work" "$2" mpi_bench "$3" 2 "${@:4}" --
     contender "$1threads" "$2" mpi_bench "$3" 2 "${@:4}" -- -m
-    contender "$1mpi16" "$2" mpi_bench "$3" 16 "${@:4}" --
+    # Longer, as each rank must first touch the memory of 15 others.
+    contender "$1mpi16" "$2" mpi_bench "$3" 16 "${@:4}" -- -t $((4 * MS))
     contender "$1apps" "$2" applications "$library" "${@:4}" --
 }
 
