@@ -9,28 +9,42 @@ enum { MOST_POLLS_AMONG_THREADS = 4096 };
 
 static ompi_request_fns_t general;
 
-/* Returns false, with the request untouched, if it is not for us. */
-INLINE bool wait_plainly(ompi_request_t **handle, ompi_status_public_t *status, bool set_error)
+/* Returns false if it is time to leave the wait to Open MPI. */
+static OUTLINE bool poll_for(const ompi_request_t *request)
 {
-    ompi_request_t *request = *handle;
-    bool is_ours = request->req_free == request_free && !request->req_persistent;
-    if (!is_ours && request != &pml.sent)
-        return false;
     for (unsigned polls = 1; !REQUEST_COMPLETE(request); polls++) {
         if (unlikely(atomic_load_explicit(&pml.has_failed, memory_order_relaxed) ||
                      (polls > MOST_POLLS_AMONG_THREADS && opal_using_threads())))
             return false;
         pml_poll(polls);
     }
+    return true;
+}
+
+INLINE void report(ompi_request_t **handle, ompi_status_public_t *status, bool set_error)
+{
+    if (status != MPI_STATUS_IGNORE)
+        OMPI_COPY_STATUS(status, (*handle)->req_status, set_error);
+    *handle = MPI_REQUEST_NULL;
+}
+
+/* Returns false, with the request untouched, if it is not for us. */
+INLINE bool wait_plainly(ompi_request_t **handle, ompi_status_public_t *status, bool set_error)
+{
+    ompi_request_t *request = *handle;
+    if (request == &pml.sent) {
+        report(handle, status, set_error);
+        return true;
+    }
+    if (unlikely(request->req_free != request_free || request->req_persistent) ||
+        !(likely(REQUEST_COMPLETE(request)) || poll_for(request)))
+        return false;
     /* Paired with the barrier in ompi_request_complete, which another thread may have run. */
     atomic_thread_fence(memory_order_acquire);
     if (unlikely(request->req_status.MPI_ERROR))
         return false;
-    if (status != MPI_STATUS_IGNORE)
-        OMPI_COPY_STATUS(status, request->req_status, set_error);
-    *handle = MPI_REQUEST_NULL;
-    if (is_ours)
-        request_recycle(request_of(request));
+    report(handle, status, set_error);
+    request_recycle(request_of(request));
     return true;
 }
 

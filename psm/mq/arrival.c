@@ -58,15 +58,16 @@ static void keep_whole(skua_epaddr *peer, skua_tag tag, const void *bytes, size_
     }
 }
 
-static OUTLINE FLATTEN bool on_tagged_in_general(skua_epaddr *peer, skua_tag tag, const void *bytes,
-                                                 size_t length)
+static OUTLINE FLATTEN bool on_tagged_in_general(skua_epaddr *peer,
+                                                 const struct frame_tagged *frame, size_t length)
 {
+    skua_tag tag = frame_tag(frame);
     struct request *request = match_arrival(peer, tag, length);
     if (!request) {
-        keep_whole(peer, tag, bytes, length);
+        keep_whole(peer, tag, frame + 1, length);
         return true;
     }
-    copy_to_user(&request->into, 0, bytes, length);
+    copy_to_user(&request->into, 0, frame + 1, length);
     if (unlikely(peer->ep->away))
         request_complete(peer->ep, request, SKUA_OK);
     else
@@ -77,7 +78,7 @@ static OUTLINE FLATTEN bool on_tagged_in_general(skua_epaddr *peer, skua_tag tag
 bool mq_on_tagged_while_away(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
 {
     count_message(peer, EAGER_RECEIVED, size - sizeof *frame);
-    return on_tagged_in_general(peer, frame_tag(frame), frame + 1, size - sizeof *frame);
+    return on_tagged_in_general(peer, frame, size - sizeof *frame);
 }
 
 bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t size)
@@ -89,7 +90,7 @@ bool mq_on_tagged(skua_epaddr *peer, const struct frame_tagged *frame, size_t si
     struct posted *first = posted_first(queue, peer, tag);
     struct request *request = first ? request_of(first) : nullptr;
     if (unlikely(!request || length > request->into.capacity || request->into.unpack))
-        return on_tagged_in_general(peer, tag, frame + 1, length);
+        return on_tagged_in_general(peer, frame, length);
 
     list_remove(&first->node.equals);
     status_set(&request->status, peer, tag, length, length);
