@@ -14,17 +14,20 @@ struct index **index_place(struct index **list, const skua_tag *mask, bool by_so
     return list;
 }
 
-COLD struct index *index_new(const skua_tag *mask, bool by_source)
+COLD struct index *index_new(const skua_tag *mask, bool by_source, size_t likely_keys)
 {
+    size_t count = FIRST_BUCKETS;
+    while (count <= 2 * likely_keys)
+        count *= GROWTH;
     struct index *index = malloc(sizeof *index);
-    struct index_node **buckets = calloc(FIRST_BUCKETS, sizeof(struct index_node *));
+    struct index_node **buckets = calloc(count, sizeof(struct index_node *));
     if (!index || !buckets) {
         free(index);
         free(buckets);
         return nullptr;
     }
     *index = (struct index){
-        .mask = *mask, .by_source = by_source, .last_bucket = FIRST_BUCKETS - 1, .buckets = buckets
+        .mask = *mask, .by_source = by_source, .last_bucket = count - 1, .buckets = buckets
     };
     return index;
 }

@@ -35,7 +35,7 @@ INLINE bool tags_agree(const skua_tag *a, const skua_tag *b, const skua_tag *mas
 struct index **index_place(struct index **list, const skua_tag *mask, bool by_source);
 
 /* nullptr if out of memory. */
-struct index *index_new(const skua_tag *mask, bool by_source);
+struct index *index_new(const skua_tag *mask, bool by_source, size_t likely_keys);
 /* Takes the index at *place out of its list and frees it, but not its nodes. */
 void index_delete(struct index **place);
 

@@ -25,7 +25,7 @@ static struct index *index_for(struct posted_queue *queue, const struct posted *
     bool by_source = receive->key.source;
     struct index **place = index_place(&queue->indexes, &receive->mask, by_source);
     if (!*place)
-        *place = index_new(&receive->mask, by_source);
+        *place = index_new(&receive->mask, by_source, 0);
     return *place;
 }
 

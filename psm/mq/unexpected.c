@@ -71,6 +71,7 @@ skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source
     if (label)
         message->tail[0] = label;
     list_append(&queue->line, &message->link);
+    queue->length++;
     if (queue->indexes)
         index_message(queue, message);
     return message;
@@ -92,7 +93,7 @@ static COLD void add_index(struct unexpected_queue *queue, struct index **place,
         count++;
     if (count == MAX_INDEXES)
         return;
-    *place = index_new(&match->mask, match->source);
+    *place = index_new(&match->mask, match->source, queue->length);
     list_each (link, &queue->line)
         if (!index_message(queue, message_of(link)))
             return;
@@ -151,6 +152,7 @@ static OUTLINE void unindex_message(struct unexpected_queue *queue, skua_message
 void unexpected_remove(struct unexpected_queue *queue, skua_message *message)
 {
     list_remove(&message->link);
+    queue->length--;
     if (queue->indexes)
         unindex_message(queue, message);
 }

@@ -33,6 +33,7 @@ enum { MESSAGE_CLASS_STEP = 16, MESSAGE_CLASSES = 32 };
 
 struct unexpected_queue {
     struct list line;
+    size_t length;
     struct index *indexes;
     struct pool aliases;
     struct pool messages[MESSAGE_CLASSES];
