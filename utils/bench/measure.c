@@ -81,7 +81,7 @@ static uint64_t calibrate(struct team *team, workload *run, const struct load *l
     for (uint64_t count = 1;; count *= 3) {
         uint64_t fitting = (uint64_t)((double)duration / time_windows(team, run, load, count)) + 1;
         fitting = team->agree(fitting);
-        if (fitting <= 4 * count)
+        if (fitting <= 8 * count)
             return fitting;
     }
 }
@@ -125,7 +125,9 @@ struct sample measure(struct team *team, const struct test *test, size_t size)
         rehearse(team, load);
 
     load_open(&load, false);
-    time_windows(team, run_test, &load, 1); /* The first may have to connect. */
+    /* The first windows may have to connect, and to touch the library's own buffers. */
+    time_windows(team, run_test, &load, 1);
+    time_windows(team, run_test, &load, calibrate(team, run_test, &load, team->duration / 2));
     uint64_t count = calibrate(team, run_test, &load, team->duration);
     refill(team, &load);
 
