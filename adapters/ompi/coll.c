@@ -103,11 +103,7 @@ static mca_coll_base_module_t *query(ompi_communicator_t *comm, int *priority)
 }
 
 mca_coll_base_component_2_0_0_t mca_coll_skua_component = {
-    .collm_version = {
-        MCA_COLL_BASE_VERSION_2_0_0,
-        .mca_component_name = "skua",
-        MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
-    },
+    .collm_version = { MCA_COLL_BASE_VERSION_2_0_0, COMPONENT_NAME },
     .collm_init_query = init,
     .collm_comm_query = query,
 };

@@ -138,11 +138,7 @@ static int finalize(void)
 }
 
 mca_pml_base_component_t mca_pml_skua_component = {
-    .pmlm_version = {
-        MCA_PML_BASE_VERSION_2_0_0,
-        .mca_component_name = "skua",
-        MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
-    },
+    .pmlm_version = { MCA_PML_BASE_VERSION_2_0_0, COMPONENT_NAME },
     .pmlm_init = init,
     .pmlm_finalize = finalize,
 };

@@ -13,6 +13,10 @@
 #include <ompi/datatype/ompi_datatype.h>
 #include <ompi/mca/pml/pml.h>
 
+#define COMPONENT_NAME            \
+    .mca_component_name = "skua", \
+    MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION)
+
 struct pml {
     skua_ep *ep;
     /* The endpoint's lock guards these. */

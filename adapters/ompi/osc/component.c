@@ -80,11 +80,7 @@ static int select_for(ompi_win_t *win, void **base, size_t size, int unit,
 }
 
 ompi_osc_base_component_t mca_osc_skua_component = {
-    .osc_version = {
-        OMPI_OSC_BASE_VERSION_3_0_0,
-        .mca_component_name = "skua",
-        MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
-    },
+    .osc_version = { OMPI_OSC_BASE_VERSION_3_0_0, COMPONENT_NAME },
     .osc_init = init,
     .osc_query = query,
     .osc_select = select_for,
