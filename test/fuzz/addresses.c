@@ -54,8 +54,9 @@ static void connect_to_bytes(void)
         require((err == SKUA_ERR_ARGUMENT || err == SKUA_ERR_UNREACHABLE) && *skua_last_error());
         return;
     }
-    /* Nobody answers, so every path is tried and the peer is then given up. */
-    for (unsigned polls = 0; !skua_epaddr_error(peer); polls++) {
+    /* Nobody else answers, so every path is tried and the peer is then given up. */
+    bool is_self = skua_epaddr_epid(peer) == skua_ep_epid(ep);
+    for (unsigned polls = 0; !is_self && !skua_epaddr_error(peer); polls++) {
         require(polls < 100);
         let_time_pass(200 * MSEC);
         poll_thoroughly(ep);
