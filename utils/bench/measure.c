@@ -36,7 +36,7 @@ static void run_atomics(struct team *team, const struct load *load, uint64_t cou
 {
     static _Atomic uint64_t word;
     for (count *= load_operations(load); count && team->rank == 0; count--)
-        word++;
+        atomic_fetch_add(&word, 1);
 }
 
 static void share_floor(struct team *team)
