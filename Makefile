@@ -13,6 +13,7 @@ PRODUCTS :=     # What `make` builds.
 LEFT_OUT :=     # A quoted line for each product that a missing dependency rules out.
 TEST_PARTS :=   # What tests need beyond PRODUCTS.
 TESTS :=        # Programs that test/run runs.
+SOLO_TESTS :=   # Those that nothing may run beside.
 LONG_TESTS :=   # Those that start first, so that the rest can run beside them.
 NATIVE_TESTS := # Those that load no foreign program, and so also run under the sanitizers.
 REQUIRED := binutils libc6-dev pkg-config libnuma-dev libxxhash-dev
@@ -87,7 +88,7 @@ test: test-packages
 test-parts: all $(TEST_PARTS) $(TESTS) $(NATIVE_TESTS)
 
 check: test-parts
-	@BUILD=$(abspath $(BUILD)) test/run $(LONG_TESTS) $(NATIVE_TESTS) $(TESTS)
+	@BUILD=$(abspath $(BUILD)) test/run $(SOLO_TESTS) -- $(LONG_TESTS) $(NATIVE_TESTS) $(TESTS)
 
 check-native: $(NATIVE_TESTS)
 	@BUILD=$(abspath $(BUILD)) test/run $(NATIVE_TESTS)

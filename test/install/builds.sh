@@ -76,7 +76,7 @@ run_manual() {
 
 # One test stands for the whole suite.
 test_manual_make_commands() {
-    MAKEFLAGS='TESTS=test/tools/examples.sh LONG_TESTS= NATIVE_TESTS= TEST_PARTS=' \
+    MAKEFLAGS='TESTS=test/tools/examples.sh SOLO_TESTS= LONG_TESTS= NATIVE_TESTS= TEST_PARTS=' \
         run_manual checkout README.md "$top"/docs/*.md
 }
 

@@ -3,7 +3,9 @@ TEST_PACKAGES += $(GUEST_PACKAGES) hwloc-nox jq
 
 ifdef VERBS
 TESTS += $(addprefix test/verbs/,ports infiniband)
-LONG_TESTS += $(addprefix test/verbs/,suites wires)
+LONG_TESTS += test/verbs/suites
+# In a guest that is short of time, lanes time out, and what should go by RDMA is copied.
+SOLO_TESTS += test/verbs/wires
 TEST_PARTS += $(addprefix $(BUILD)/test/verbs/,libibverbs.so.1 endpoints)
 
 $(BUILD)/test/verbs/endpoints: LIBS = -lcmocka
