@@ -66,7 +66,8 @@ static bool is_set(const char *framework, const char *component, const char *nam
 {
     const bool *value = nullptr;
     int index = mca_base_var_find("ompi", framework, component, name);
-    return index >= 0 && !mca_base_var_get_value(index, &value, nullptr, nullptr) && *value;
+    return index >= 0 && !mca_base_var_get_value(index, &value, nullptr, nullptr) && value &&
+           *value;
 }
 
 /* A user who has chosen algorithms keeps them. */
