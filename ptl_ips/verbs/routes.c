@@ -9,8 +9,9 @@
 
 enum {
     ROCE_HOP_LIMIT = 64,
-    /* RoCE has no SA to ask. 17 ms is ample for a LAN, and a lane that times out loses nothing. */
-    ROCE_PACKET_LIFETIME = 12,
+    /* RoCE has no SA to ask. Half a second, as a read that is repeated too soon can break its lane.
+     */
+    ROCE_PACKET_LIFETIME = 17,
 };
 
 constexpr nsec_t FAILURE_LASTS = 2 * SEC;
