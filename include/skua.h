@@ -257,6 +257,8 @@ enum {
     SKUA_MQ_EAGER = 1 << 1,
     /** Complete only once the peer has all of it, in a receive or waiting for one. */
     SKUA_MQ_DELIVERED = 1 << 2,
+    /** The receive is sure to come soon, so the send may wait for it wherever that saves a copy. */
+    SKUA_MQ_PATIENT = 1 << 3,
 };
 
 typedef struct skua_send {

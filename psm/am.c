@@ -218,7 +218,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, const skua_am *am, bool may_reply
     if (unlikely(!frame))
         return false;
     write_head((struct am_head *)frame, am, may_reply);
-    copy_bytes(frame + payload_at, am->payload, length);
+    fill_with_bytes(to, frame + payload_at, am->payload, length);
     link_commit(link, payload_at + length);
     count_sent(to, am, may_reply);
     return true;

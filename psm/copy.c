@@ -1,17 +1,56 @@
 #include "psm/copy.h"
 
-/* The C library copies more than 2 KiB with string instructions. On AMD's Zen 3 those are some 20
- * times slower if the destination lies just past the source's place in a page. */
-enum { VECTOR_COPY = 2 * KIB, PAGE = 4 * KIB, SLOW_DISTANCES = 31 };
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
-OUTLINE void copy_long(void *restrict to, const void *restrict from, size_t size)
+static OUTLINE void copy_piece(char *restrict to, const char *restrict from, size_t size)
+{
+    memcpy(to, from, size);
+}
+
+static OUTLINE void copy_in_pieces(char *restrict to, const char *restrict from, size_t size)
+{
+    for (size_t at = 0; at < size; at += COPY_PIECE)
+        copy_piece(to + at, from + at, min_size(size - at, COPY_PIECE));
+}
+
+static void copy_past_cache(char *restrict to, const char *restrict from, size_t size)
 {
     size_t at = 0;
-    if (unlikely(size > VECTOR_COPY &&
+#ifdef __x86_64__
+    at = min_size(-(uintptr_t)to % CACHE_LINE, size);
+    copy_bytes(to, from, at);
+    for (; size - at >= CACHE_LINE; at += CACHE_LINE)
+#pragma GCC unroll 4
+        for (size_t i = at; i < at + CACHE_LINE; i += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(to + i), _mm_loadu_si128((const __m128i *)(from + i)));
+    /* These stores are the only ones that a later release would not wait for. */
+    _mm_sfence();
+#endif
+    copy_bytes(to + at, from + at, size - at);
+}
+
+/* On AMD's Zen 3, string instructions are some 20 times slower if the destination lies just past
+ * the source's place in a page. */
+OUTLINE void copy_long(void *restrict to, const void *restrict from, size_t size)
+{
+    enum { PAGE = 4 * KIB, SLOW_DISTANCES = 31 };
+    if (unlikely(size > COPY_PIECE &&
                  ((uintptr_t)to - (uintptr_t)from - 1) % PAGE < SLOW_DISTANCES))
-        for (; size - at > VECTOR_COPY; at += VECTOR_COPY)
-            copy_long((char *)to + at, (const char *)from + at, VECTOR_COPY);
-    memcpy((char *)to + at, (const char *)from + at, size - at);
+        copy_in_pieces(to, from, size);
+    else
+        memcpy(to, from, size);
+}
+
+void copy_by(enum copy_way way, void *restrict to, const void *restrict from, size_t size)
+{
+    if (way == COPY_PAST_CACHE)
+        copy_past_cache(to, from, size);
+    else if (way == COPY_IN_PIECES)
+        copy_in_pieces(to, from, size);
+    else
+        copy_long(to, from, size);
 }
 
 void blocks_copy(const struct blocks *to, const struct blocks *from, size_t count)

@@ -19,8 +19,17 @@ struct user_buffer {
     size_t capacity;
 };
 
-enum { COPY_SHORT = 64 };
+enum { COPY_SHORT = 64, COPY_PIECE = 2 * KIB };
 
+/* None is the quickest everywhere; see fill.h. */
+enum copy_way {
+    COPY_WHOLE,      /* The C library's choice, which is string instructions. */
+    COPY_IN_PIECES,  /* Each so short that the C library uses vectors. */
+    COPY_PAST_CACHE, /* To memory, without first taking each line from its last reader. */
+    COPY_WAYS
+};
+
+void copy_by(enum copy_way way, void *restrict to, const void *restrict from, size_t size);
 void copy_long(void *restrict to, const void *restrict from, size_t size);
 
 /* For size from width to twice that. */
@@ -30,12 +39,13 @@ INLINE void copy_ends(char *restrict to, const char *restrict from, size_t size,
     memcpy(to + size - width, from + size - width, width);
 }
 
-INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t size)
+/* Returns false, and does nothing, past COPY_SHORT. */
+INLINE bool copy_short(void *restrict to, const void *restrict from, size_t size)
 {
     if (size - 8 <= 8)
         copy_ends(to, from, size, 8);
     else if (size > COPY_SHORT)
-        copy_long(to, from, size);
+        return false;
     else if (size > 32)
         copy_ends(to, from, size, 32);
     else if (size > 16)
@@ -46,6 +56,13 @@ INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t size
         copy_ends(to, from, size, 2);
     else if (size)
         memcpy(to, from, 1);
+    return true;
+}
+
+INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t size)
+{
+    if (!copy_short(to, from, size))
+        copy_long(to, from, size);
 }
 
 /* size is 1, 2, 4 or 8. */

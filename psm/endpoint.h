@@ -6,6 +6,7 @@
 #include "psm/alarm.h"
 #include "psm/bulk/ids.h"
 #include "psm/bulk/route.h"
+#include "psm/fill.h"
 #include "psm/helper.h"
 #include "psm/inquiry.h"
 #include "psm/mq/posted.h"
@@ -133,7 +134,8 @@ struct skua_ep {
     unsigned armed;      /* A set of ARMED_* */
     _Atomic unsigned polls;
     unsigned idle_polls;
-    _Atomic unsigned spin_limit, yields;
+    _Atomic unsigned spin_limit;
+    _Atomic unsigned crowding; /* Rises with each check that finds the core wanted, or falls. */
     unsigned events;
     nsec_t tick;
     struct list busy; /* Peers with frames queued or transfers under way. */
@@ -161,6 +163,7 @@ struct skua_ep {
     bool keyed;
     skua_ep_opts opts;
     struct handler_entry handlers[SKUA_AM_HANDLERS];
+    char stage[FILL_STAGE]; /* For packed bytes, on their way to a frame. */
 };
 
 enum { ARMED_OWN = 1 << 0, ARMED_USER = 1 << 1, ARMED_HELPER = 1 << 2 };
@@ -219,6 +222,15 @@ INLINE void ep_leave(skua_ep *ep)
     if (unlikely(ep->tasks) && !ep->dispatching)
         run_tasks(ep);
     lock_release(&ep->lock);
+}
+
+/* A daemon takes the core now and then, but not so often in a row. */
+enum { CROWDED = 3 };
+
+/* Whether we share our core with others that want it. */
+static inline bool ep_is_crowded(const skua_ep *ep)
+{
+    return atomic_load_explicit(&ep->crowding, memory_order_relaxed) >= CROWDED;
 }
 
 static inline skua_err cannot_wait(void)

@@ -17,7 +17,7 @@ bool send_frame(skua_epaddr *peer, const void *head, size_t head_size, const str
     char *frame = link->ops->reserve(link, &room);
     if (!frame)
         return false;
-    size_t taken = copy_from_user(frame + head_size, body, offset, room - head_size);
+    size_t taken = fill_frame(peer, frame + head_size, body, offset, room - head_size);
     if (unlikely(*size && !taken)) {
         explain("a pack function produced nothing at offset %zu", offset);
         peer_condemn(peer, SKUA_ERR_ARGUMENT);
@@ -144,11 +144,13 @@ bool outbox_flush(skua_epaddr *peer)
         moved = true;
     }
     peer->clear = peer->link;
+    peer->eager_queued = 0;
     return moved;
 }
 
 void outbox_fail(skua_epaddr *peer, skua_err err)
 {
+    peer->eager_queued = 0;
     list_each (link, &peer->outbox) {
         struct outgoing *out = container_of(link, struct outgoing, link);
         list_remove(link);

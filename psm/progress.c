@@ -130,24 +130,32 @@ INLINE bool has_spun_enough(skua_ep *ep)
 /* Stops spinning if the kernel has lately given our core to another, and spins longer if not. */
 static OUTLINE void yield(skua_ep *ep)
 {
-    static thread_local long switches;
+    static thread_local long switches, yields;
     static thread_local nsec_t last_return;
+    nsec_t left = clock_now(), own_turn = left - last_return;
     sched_yield();
-    nsec_t now = clock_now(), away = now - last_return;
-    last_return = now;
-    if (away > LONG_TURN) {
-        atomic_store_explicit(&ep->spin_limit, MOST_SPINS, memory_order_relaxed);
-        return;
-    }
+    last_return = clock_now();
+    bool long_turn = last_return - left > LONG_TURN;
     unsigned limit = atomic_load_explicit(&ep->spin_limit, memory_order_relaxed);
-    unsigned yields = atomic_load_explicit(&ep->yields, memory_order_relaxed) + 1;
-    atomic_store_explicit(&ep->yields, yields, memory_order_relaxed);
     struct rusage usage;
-    if ((limit == 1 && yields % CROWDED_YIELDS_PER_CHECK) || getrusage(RUSAGE_THREAD, &usage) < 0)
+    if ((++yields < CROWDED_YIELDS_PER_CHECK && limit == 1 && !long_turn) ||
+        getrusage(RUSAGE_THREAD, &usage) < 0)
         return;
-    limit = usage.ru_nivcsw != switches ? 1 : (unsigned)min_size(4UL * limit, MOST_SPINS);
-    switches = usage.ru_nivcsw;
+
+    long switched = usage.ru_nivcsw - switches;
+    unsigned crowding = atomic_load_explicit(&ep->crowding, memory_order_relaxed);
+    crowding = 2 * switched > yields ? (unsigned)min_size(crowding + 1, 2 * CROWDED)
+                                     : crowding - !!crowding;
+    atomic_store_explicit(&ep->crowding, crowding, memory_order_relaxed);
+    if (!long_turn)
+        limit = switched ? 1 : (unsigned)min_size(4UL * limit, MOST_SPINS);
+    else if (own_turn < LONG_TURN / 16)
+        limit = MOST_SPINS;
+    else /* The kernel may only have been making up for our own turn. */
+        limit = limit / 4 + !(limit / 4);
     atomic_store_explicit(&ep->spin_limit, limit, memory_order_relaxed);
+    switches = usage.ru_nivcsw;
+    yields = 0;
 }
 
 INLINE void release_after_poll(skua_ep *ep)

@@ -100,6 +100,7 @@ struct ptl_ops {
     bool network; /* Left out when every peer is on this host. */
     /* An adapter moves the bytes of read and write. So a message is read whole, by one op. */
     bool offloads;
+    bool shares_frames;             /* The peer reads each frame where it was written. */
     const struct setting *settings; /* Optional: a table, which several transports may share. */
 
     skua_err (*open)(const struct ptl_params *params, struct ptl **ptl);

@@ -138,6 +138,7 @@ static void shm_describe(struct ptl *ptl, skua_fact_visitor *visit, void *contex
 
 const struct ptl_ops ptl_am_ops = {
     .name = "shm",
+    .shares_frames = true,
     .open = shm_open_ptl,
     .close = shm_close,
     .connect = shm_connect,

@@ -265,6 +265,29 @@ static void sweep(struct shm *shm)
     }
 }
 
+/* Two passes, so that the cache misses of all the lanes overlap. */
+static OUTLINE int poll_many_lanes(struct shm *shm, uint32_t most)
+{
+    enum { FETCHED_BYTES = 4 * CACHE_LINE };
+    struct link *ready[MOST_HOT];
+    unsigned count = 0;
+    for (unsigned i = 0; i < shm->hot_count; i++) {
+        const struct receiving *in = &shm->hot[i]->in;
+        uint64_t header = peek(in->slot, in->received);
+        if (!header)
+            continue;
+        ready[count++] = shm->hot[i];
+        size_t size = min_size(header & SLOT_SIZE_MASK, FETCHED_BYTES);
+        const char *frame = header & SLOT_OUTSIDE ? frame_outside(in, in->slot, size) : nullptr;
+        for (size_t at = 0; frame && at < size; at += CACHE_LINE)
+            __builtin_prefetch(frame + at);
+    }
+    int frames = 0;
+    for (unsigned i = 0; i < count; i++)
+        frames += poll_lane(ready[i], most);
+    return frames;
+}
+
 static COLD int look_around(struct shm *shm)
 {
     sweep(shm);
@@ -277,8 +300,10 @@ int shm_poll(struct ptl *ptl, bool thorough)
     int events = unlikely(thorough) ? look_around(shm) : 0;
     /* A frame that ends a spin has only just come, and a look behind it would be a cache miss. */
     uint32_t most = shm->idle_polls >= SPIN_POLLS ? 1 : BATCH_FRAMES;
-    for (unsigned i = 0; i < shm->hot_count; i++)
-        events += poll_lane(shm->hot[i], most);
+    if (likely(shm->hot_count == 1))
+        events += poll_lane(shm->hot[0], most);
+    else if (shm->hot_count)
+        events += poll_many_lanes(shm, most);
     if (unlikely(shm->unfinished | atomic_load_explicit(&shm->hub->rung, memory_order_relaxed)))
         events += answer_bell(shm);
     shm->idle_polls = events || thorough ? 0 : shm->idle_polls + 1;

@@ -9,7 +9,9 @@ INLINE skua_send describe(const struct operation *op, skua_done *done)
         .tag = pml_tag(op->comm, op->comm->c_my_rank, op->tag),
         .data = layout_start(&op->layout),
         .length = layout_size(&op->layout),
-        .flags = op->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? SKUA_MQ_SYNC : 0,
+        /* Collectives, whose tags are negative, count on no buffering. */
+        .flags = (op->mode == MCA_PML_BASE_SEND_SYNCHRONOUS ? SKUA_MQ_SYNC : 0U) |
+                 (op->tag < 0 ? SKUA_MQ_PATIENT : 0U),
         .done = done,
     };
 }

@@ -12,8 +12,10 @@ enum {
     ACTIVE_OFFLOADED = 8,
 };
 
-/* A sender that is silent for so long has gone away. */
-constexpr nsec_t STALL = 50 * USEC;
+/* A sender that is silent for so long has gone away. It gets longer while it has a message of ours
+ * to take. */
+constexpr nsec_t STALL = 5 * USEC;
+constexpr nsec_t STALL_IN_EXCHANGE = 50 * USEC;
 
 struct sink {
     struct transfer transfer;
@@ -164,10 +166,11 @@ static void activate(struct sink *sink)
 {
     skua_epaddr *peer = sink->transfer.peer;
     enum bulk_way way = peer->ep->settings.bulk;
-    /* A peer that has a message of ours to take is busy enough without writing half of this one. */
-    bool alone = way == BULK_AUTO && peer->open_sources;
+    /* A peer that has a message of ours to take is busy enough without writing half of this one.
+     * Where ranks share cores, it is probably not even running. */
+    bool alone = way == BULK_AUTO && (peer->open_sources || ep_is_crowded(peer->ep));
     if (way == BULK_AUTO)
-        way = route_choose(peer->route, wanted(sink));
+        way = ep_is_crowded(peer->ep) ? BULK_DIRECT : route_choose(peer->route, wanted(sink));
     sink->active = true;
     if (peer->sinks.next == &sink->transfer.link)
         peer->route->heard_at = clock_now();
@@ -227,7 +230,7 @@ void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t 
     /* In mid-message, where the caches are as they will be for most of it. */
     bool timing = sink->active && !sink->timed && sink->front + size >= wanted(sink) / 2;
     nsec_t started = timing ? clock_now() : 0;
-    copy_to_user(&sink->transfer.request->into, sink->front, frame + 1, missing);
+    drain_frame(peer, &sink->transfer.request->into, sink->front, frame + 1, missing, wanted(sink));
     if (timing && missing) {
         uint32_t ours = copy_cost(started, missing), theirs = frame->head.value;
         route_record(peer->route, wanted(sink), BULK_STREAM, ours + (theirs ? theirs : ours));
@@ -249,14 +252,14 @@ void sink_on_wrote(skua_epaddr *peer, const struct frame_transfer *frame)
 static bool sender_has_stalled(skua_epaddr *peer)
 {
     struct route *route = peer->route;
-    nsec_t now = clock_now();
+    nsec_t now = clock_now(), stall = peer->open_sources ? STALL_IN_EXCHANGE : STALL;
     if (route->heard) {
         route->heard = route->sender_away = false;
         route->heard_at = now;
     }
-    route->sender_away |= now - route->heard_at > STALL;
+    route->sender_away |= now - route->heard_at > stall;
     if (!route->sender_away)
-        peer->ep->due = earlier(peer->ep->due, route->heard_at + STALL);
+        peer->ep->due = earlier(peer->ep->due, route->heard_at + stall);
     return route->sender_away;
 }
 

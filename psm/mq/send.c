@@ -3,7 +3,11 @@
 #include "psm/mq/backlog.h"
 #include "psm/mq/mq.h"
 
-enum { MOST_COPIES_QUEUED = MIB };
+enum {
+    MOST_COPIES_QUEUED = MIB,
+    /* Past this, one copy by the kernel beats two, unless they run side by side. */
+    CROWDED_EAGER_LIMIT = 16 * KIB,
+};
 
 INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, size_t length)
 {
@@ -14,7 +18,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, s
     if (unlikely(!frame))
         return false;
     *frame = frame_tagged(OP_TAGGED, tag);
-    copy_bytes(frame + 1, data, length);
+    fill_with_bytes(to, frame + 1, data, length);
     link_commit(link, sizeof *frame + length);
     count_message(to, EAGER_SENT, length);
     return true;
@@ -22,7 +26,7 @@ INLINE bool send_in_one_frame(skua_epaddr *to, skua_tag tag, const void *data, s
 
 INLINE bool send_plain_in_one_frame(const skua_send *send)
 {
-    return likely(!(send->flags & ~(unsigned)SKUA_MQ_EAGER) && !send->pack) &&
+    return likely(!(send->flags & ~(unsigned)(SKUA_MQ_EAGER | SKUA_MQ_PATIENT)) && !send->pack) &&
            send_in_one_frame(send->to, send->tag, send->data, send->length);
 }
 
@@ -73,8 +77,7 @@ static void frame_eagerly(const skua_send *send, uint64_t send_id, struct frame_
 
 static void count_queued(skua_epaddr *to, size_t size)
 {
-    size_t before = list_empty(&to->outbox) ? 0 : to->eager_queued;
-    to->eager_queued = (uint32_t)min_size(before + size, UINT32_MAX);
+    to->eager_queued = (uint32_t)min_size(to->eager_queued + size, UINT32_MAX);
 }
 
 static void send_eagerly(const skua_send *send, struct request *request, uint64_t send_id)
@@ -95,13 +98,19 @@ static size_t eager_limit(const skua_send *send)
     if (send->flags & SKUA_MQ_EAGER)
         return MAX_EAGER;
     /* What is queued as eager stays so, whatever the peer says later. */
-    return !to->clear && to->eager_queued > BACKLOG_STEP ? PTL_MIN_FRAME : to->eager_limit;
+    if (to->eager_queued > BACKLOG_STEP)
+        return PTL_MIN_FRAME;
+    if (send->flags & SKUA_MQ_PATIENT && !send->pack && to->link->ops->shares_frames &&
+        ep_is_crowded(to->ep))
+        return min_size(to->eager_limit, CROWDED_EAGER_LIMIT);
+    return to->eager_limit;
 }
 
 static OUTLINE skua_err start_send(const skua_send *send, struct request *request)
 {
     skua_epaddr *to = send->to;
-    if (send->flags & ~(unsigned)(SKUA_MQ_SYNC | SKUA_MQ_EAGER | SKUA_MQ_DELIVERED))
+    if (send->flags &
+        ~(unsigned)(SKUA_MQ_SYNC | SKUA_MQ_EAGER | SKUA_MQ_DELIVERED | SKUA_MQ_PATIENT))
         return fail(SKUA_ERR_ARGUMENT, "unknown send flags %#x", send->flags);
     if (to->error)
         return peer_failure(to, to->error);
@@ -139,7 +148,7 @@ static OUTLINE skua_err send_or_queue_copy(const skua_send *send)
         return fail(SKUA_ERR_ARGUMENT, "%zu bytes are too many to copy", send->length);
     if (to->error)
         return peer_failure(to, to->error);
-    if (backlog_forces_poll(to) || (!to->clear && to->eager_queued > MOST_COPIES_QUEUED))
+    if (backlog_forces_poll(to) || to->eager_queued > MOST_COPIES_QUEUED)
         return SKUA_AGAIN;
     struct frame_first head;
     struct outgoing out;
