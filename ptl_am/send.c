@@ -8,6 +8,7 @@ enum {
     /* Each look at another lane's block may be a cache miss. */
     BLOCKS_TO_SEARCH = 4,
     SLOTS_TO_PREFETCH = 4,
+    BYTES_TO_PREFETCH = 2 * KIB,
     MANY_REFILLS = 8 * MIB / BLOCK_BYTES,
 };
 
@@ -228,13 +229,15 @@ void shm_commit(struct ptl_link *base, size_t size)
     if (flags) {
         size_t taken = round_up(size, CACHE_LINE);
         slot->offset = out->fill_offset;
+        if (taken <= BYTES_TO_PREFETCH && out->fill_end - out->fill >= 2 * BYTES_TO_PREFETCH)
+            for (size_t at = 0; at < taken; at += CACHE_LINE)
+                prefetch_to_write(out->fill + BYTES_TO_PREFETCH + at);
         out->fill += taken;
         out->fill_offset += (uint32_t)taken;
         *out->fill_busy_until = sent + 1;
-    } else {
-        /* Stores leave in order, so a burst would wait for its lines one by one. */
-        prefetch_to_write(slot + SLOTS_TO_PREFETCH);
     }
+    /* Stores leave in order, so a burst would wait for its lines one by one. */
+    prefetch_to_write(slot + SLOTS_TO_PREFETCH);
     out->sent = sent + 1;
     out->slot = slot + 1;
     if (unlikely(slot == out->last_slot))
