@@ -15,8 +15,7 @@ static void add_holders(skua_epaddr *peer, intptr_t change)
     skua_epaddr_set_context(peer, (void *)((intptr_t)skua_epaddr_context(peer) + change));
 }
 
-/* So that a server does not grow with each client that has come and gone. */
-static void release_if_finished(skua_epaddr *peer)
+void ofi_release_if_finished(skua_epaddr *peer)
 {
     if (skua_epaddr_error(peer) && !skua_epaddr_context(peer) &&
         skua_mq_probe(skua_epaddr_ep(peer), &(skua_match){ .source = peer }, nullptr) != SKUA_OK)
@@ -30,7 +29,7 @@ static void on_error(void *context, skua_epaddr *peer, skua_err err)
         return;
     if (err != SKUA_ERR_CLOSED)
         log_line("%s", skua_last_error());
-    release_if_finished(peer);
+    ofi_release_if_finished(peer);
 }
 
 static bool grow_table(struct endpoint *ep)
@@ -68,8 +67,11 @@ void ofi_forget_peer(struct endpoint *ep, fi_addr_t index)
     if (!peer)
         return;
     ep->peers[index] = nullptr;
+    /* A report of its loss that is due would release it too, so that must run first. */
+    skua_ep_lock(ep->skua);
     add_holders(peer, -1);
-    release_if_finished(peer);
+    ofi_release_if_finished(peer);
+    skua_ep_unlock(ep->skua);
 }
 
 static void forget_all_peers(struct endpoint *ep)

@@ -177,6 +177,8 @@ int ofi_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 COLD void ofi_wake_sleepers(struct domain *domain);
 /* Polls and sleeps until ready, which runs under the lock. A negative timeout has no limit. */
 int ofi_wait(struct domain *domain, bool (*ready)(void *arg), void *arg, int milliseconds);
+
+/* thread.c */
 /* Under FI_PROGRESS_AUTO, starts the thread that polls while the application does not. */
 int ofi_need_thread(struct domain *domain);
 void ofi_stop_thread(struct domain *domain);
@@ -203,6 +205,9 @@ int ofi_eq_trywait(struct fid *fid);
 int ofi_attach(struct endpoint *ep);
 /* Takes it away, and ends what the endpoint has started. */
 void ofi_detach(struct endpoint *ep);
+/* So that a server does not grow with each client that has come and gone. In a callback, or with
+ * the skua_ep locked. */
+COLD void ofi_release_if_finished(skua_epaddr *peer);
 /* Returns 0 or a negative code. *peer may be one that is lost. */
 COLD int ofi_connect(struct endpoint *ep, fi_addr_t index, skua_epaddr **peer);
 void ofi_forget_peer(struct endpoint *ep, fi_addr_t index);

@@ -29,6 +29,13 @@ INLINE void finish(struct op *op)
     op_finish(op, op->ep->rx.cq, op->ep->cntrs[RECEIVES]);
 }
 
+/* That may have been the last message that a lost peer left. */
+INLINE void let_go_of_source(const struct endpoint *ep, skua_epaddr *source)
+{
+    if (source && unlikely(skua_epaddr_error(source)) && !ep->closing)
+        ofi_release_if_finished(source);
+}
+
 /* A message that was cut off has a length. */
 static bool met_no_message(const skua_status *status)
 {
@@ -44,6 +51,7 @@ static FLATTEN void on_received(skua_req *req)
     }
     list_remove(&op->link);
     describe(op, &req->status, skua_mq_label(req));
+    let_go_of_source(op->ep, req->status.peer);
     finish(op);
 }
 
@@ -54,6 +62,7 @@ static void on_discarded(skua_req *req)
     req->status.received = req->status.length;
     req->status.error = SKUA_OK;
     describe(op, &req->status, skua_mq_label(req));
+    let_go_of_source(op->ep, req->status.peer);
     op_finish(op, op->ep->rx.cq, nullptr);
 }
 
@@ -75,6 +84,7 @@ static void on_arrival(skua_req *buffer, const skua_req *message, size_t offset)
         describe(part, &message->status, skua_mq_label(message));
     else if (ep->rx.cq)
         ep->rx.cq->overrun = true;
+    let_go_of_source(ep, message->status.peer);
     if (part && part != op) {
         part->entry.buf = (char *)op->entry.buf + offset;
         finish(part);
@@ -259,10 +269,15 @@ ssize_t ofi_cancel(fid_t fid, void *context)
 {
     struct endpoint *ep = container_of(fid, struct endpoint, fid.fid);
     domain_enter(ep->domain);
-    list_each (link, &ep->receives) {
-        struct op *op = container_of(link, struct op, link);
-        if (context && op->entry.op_context == context && cancel(op))
-            break;
+    if (ep->skua) {
+        /* Callbacks that are due take receives off the list, so they must run first. */
+        skua_ep_lock(ep->skua);
+        list_each (link, &ep->receives) {
+            struct op *op = container_of(link, struct op, link);
+            if (context && op->entry.op_context == context && cancel(op))
+                break;
+        }
+        skua_ep_unlock(ep->skua);
     }
     domain_leave(ep->domain);
     return 0;

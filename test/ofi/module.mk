@@ -8,7 +8,8 @@ endif
 OFI_TEST_OBJECTS := $(call objects,$(wildcard test/ofi/*.c))
 $(OFI_TEST_OBJECTS): INCLUDES = $(FABRIC_INCLUDES)
 $(BUILD)/test/ofi-suite: private LIBS = -lcmocka $(FABRIC_LIBS)
-$(BUILD)/test/ofi-suite: $(OFI_TEST_OBJECTS) $(call objects,test/support/unit.c) | $(PROVIDER)
+$(BUILD)/test/ofi-suite: $(OFI_TEST_OBJECTS) $(call objects,test/support/unit.c test/support/cases.c) \
+		| $(PROVIDER)
 	$(link-program)
 
 # make check-mpi5: the MPI tests and benchmark on conda-forge's MPICH 5 and Open MPI 5.

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { MAX_TESTS = 128, MAX_NODES = 4, PATIENCE_SECONDS = 60, NAP_MICROSECONDS = 20000 };
+enum { MAX_NODES = 4, PATIENCE_SECONDS = 60, NAP_MICROSECONDS = 20000 };
 
 struct node *a, *b;
 static struct node *nodes[MAX_NODES];
@@ -194,9 +194,6 @@ pthread_t soon(void (*run)(void))
 
 /* ---- Running ---- */
 
-static struct CMUnitTest tests[MAX_TESTS];
-static size_t test_count;
-
 static int set_up(void **state UNUSED)
 {
     alarm(PATIENCE_SECONDS);
@@ -213,12 +210,6 @@ static int tear_down(void **state UNUSED)
         free(buffers);
     }
     return 0;
-}
-
-void suite_add(const char *name, CMUnitTestFunction run)
-{
-    assert_true(test_count < MAX_TESTS);
-    tests[test_count++] = (struct CMUnitTest){ name, run, set_up, tear_down, nullptr };
 }
 
 void select_provider(void)
@@ -244,7 +235,7 @@ int main(int argc, char **argv)
         char devices[32];
         snprintf(devices, sizeof devices, "self,%s", transports[i]);
         setenv("SKUA_DEVICES", devices, true);
-        failed += _cmocka_run_group_tests(transports[i], tests, test_count, nullptr, nullptr);
+        failed += cases_run(transports[i], set_up, tear_down);
         ran++;
     }
     return failed || !ran;

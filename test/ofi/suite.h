@@ -3,9 +3,8 @@
 #ifndef TEST_OFI_SUITE_H
 #define TEST_OFI_SUITE_H
 
-#include "base/compiler.h"
+#include "test/support/cases.h"
 #include "test/support/pattern.h"
-#include "test/support/unit.h"
 #include <pthread.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
@@ -18,16 +17,6 @@ enum { ADDRESS_SIZE = 64, LARGE = 3 * MIB + 5 };
 
 /* One size for each way in which bytes may travel. */
 static const size_t sizes[] = { 0, 1, 40, 700, 1024, 20000, 300001, LARGE };
-
-void suite_add(const char *name, CMUnitTestFunction run);
-
-#define TEST(name)                                    \
-    static void name(void **state);                   \
-    [[gnu::constructor]] static void add_##name(void) \
-    {                                                 \
-        suite_add(#name, name);                       \
-    }                                                 \
-    static void name(void **state UNUSED)
 
 #define assert_ok(call) assert_int_equal(call, 0)
 #define assert_fails(call, code) assert_int_equal(call, -(code))

@@ -5,13 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_TESTS = 64 };
-
 struct symmetric *data, *other;
 int me, pes, next, previous;
-
-static struct CMUnitTest tests[MAX_TESTS];
-static size_t test_count;
 
 static int clear(void **state UNUSED)
 {
@@ -20,12 +15,6 @@ static int clear(void **state UNUSED)
     memset(other, 0, sizeof *other);
     shmem_barrier_all();
     return 0;
-}
-
-void suite_add(const char *name, CMUnitTestFunction run)
-{
-    assert_true(test_count < MAX_TESTS);
-    tests[test_count++] = (struct CMUnitTest){ name, run, .setup_func = clear };
 }
 
 long total(long value)
@@ -38,7 +27,7 @@ static int run_tests_on(const char *name, struct symmetric *first, struct symmet
 {
     data = first;
     other = second;
-    return _cmocka_run_group_tests(name, tests, test_count, nullptr, nullptr);
+    return cases_run(name, clear, nullptr);
 }
 
 int main(int argc, char **argv)

@@ -2,9 +2,8 @@
 #ifndef TEST_OSHMEM_SUITE_H
 #define TEST_OSHMEM_SUITE_H
 
-#include "base/compiler.h"
+#include "test/support/cases.h"
 #include "test/support/pattern.h"
-#include "test/support/unit.h"
 #include <shmem.h>
 
 enum { LARGE = MIB + 5, MAX_PES = 64 };
@@ -24,16 +23,6 @@ extern struct symmetric *data, *other;
 extern int me, pes;
 /* The neighbours in a ring of all PEs. */
 extern int next, previous;
-
-void suite_add(const char *name, CMUnitTestFunction run);
-
-#define TEST(name)                                    \
-    static void name(void **state);                   \
-    [[gnu::constructor]] static void add_##name(void) \
-    {                                                 \
-        suite_add(#name, name);                       \
-    }                                                 \
-    static void name(void **state UNUSED)
 
 /* The sum of all PEs' values. */
 long total(long value);
