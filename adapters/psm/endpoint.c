@@ -10,19 +10,37 @@
 constexpr nsec_t DEFAULT_CLOSE_TIMEOUT = 10 * SEC;
 constexpr nsec_t FINALIZE_TIMEOUT = 2 * SEC;
 
-/* Readers take an endpoint's lock, and handlers come here holding one. That is safe because readers
- * pass a waiting writer, and writers take no other lock. */
-static pthread_rwlock_t open_lock = PTHREAD_RWLOCK_INITIALIZER;
+/* Handlers come here with their endpoint locked, so no visit is made under this lock. */
+static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t visit_ended = PTHREAD_COND_INITIALIZER;
 static struct list open_eps = { &open_eps, &open_eps };
 
 bool shim_find_ep(bool (*visit)(psm2_ep_t ep, void *arg), void *arg)
 {
     bool found = false;
-    pthread_rwlock_rdlock(&open_lock);
-    for (struct list *item = open_eps.next; !found && item != &open_eps; item = item->next)
-        found = visit(container_of(item, struct psm2_ep, open), arg);
-    pthread_rwlock_unlock(&open_lock);
+    pthread_mutex_lock(&open_lock);
+    for (struct list *item = open_eps.next; !found && item != &open_eps; item = item->next) {
+        psm2_ep_t ep = container_of(item, struct psm2_ep, open);
+        ep->visitors++;
+        pthread_mutex_unlock(&open_lock);
+        found = visit(ep, arg);
+        pthread_mutex_lock(&open_lock);
+        if (--ep->visitors == 0)
+            pthread_cond_broadcast(&visit_ended);
+    }
+    pthread_mutex_unlock(&open_lock);
     return found;
+}
+
+static void unlist(psm2_ep_t ep)
+{
+    int cancel = cancel_off();
+    pthread_mutex_lock(&open_lock);
+    while (ep->visitors)
+        pthread_cond_wait(&visit_ended, &open_lock);
+    list_remove(&ep->open);
+    pthread_mutex_unlock(&open_lock);
+    cancel_restore(cancel);
 }
 
 psm2_error_t psm2_ep_num_devunits(uint32_t *count)
@@ -106,9 +124,9 @@ psm2_error_t psm2_ep_open(const psm2_uuid_t job_key, const struct psm2_ep_open_o
             log_line("%s: %s", shim_api.name, explanation());
         return shim_raise(nullptr, error);
     }
-    pthread_rwlock_wrlock(&open_lock);
+    pthread_mutex_lock(&open_lock);
     list_append(&open_eps, &opened->open);
-    pthread_rwlock_unlock(&open_lock);
+    pthread_mutex_unlock(&open_lock);
     *ep = opened;
     *epid = skua_ep_epid(opened->mq.engine);
     shim_trace("%s: opened %#" PRIx64, shim_api.name, *epid);
@@ -121,9 +139,7 @@ static skua_err close_ep(psm2_ep_t ep, nsec_t timeout, bool force)
     skua_err err = skua_ep_flush(ep->mq.engine, timeout);
     if (err == SKUA_ERR_CONTEXT || (err == SKUA_ERR_TIMEOUT && !force))
         return err;
-    pthread_rwlock_wrlock(&open_lock);
-    list_remove(&ep->open);
-    pthread_rwlock_unlock(&open_lock);
+    unlist(ep);
     skua_ep_close(ep->mq.engine, 0);
     shim_free_labels(ep);
     pool_fini(&ep->epaddrs);

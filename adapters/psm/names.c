@@ -1,8 +1,8 @@
 /* What peers are called: the parts of an epid, host names and labels. */
 #include "adapters/psm/shim.h"
 
+#include "base/tree.h"
 #include <inttypes.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,12 +44,6 @@ uint64_t psm2_epid_port(psm2_epid_t epid)
     return psm2_epid_context(epid);
 }
 
-static int compare_nids(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static bool add_hostname(uint64_t nid, const char *text)
 {
     size_t size = strlen(text) + 1;
@@ -59,7 +53,7 @@ static bool add_hostname(uint64_t nid, const char *text)
     name->nid = nid;
     memcpy(name->text, text, size);
     pthread_mutex_lock(&hosts_lock);
-    struct hostname **place = tsearch(name, &hosts, compare_nids);
+    struct hostname **place = tsearch(name, &hosts, by_key64);
     if (!place || *place != name)
         free(place ? *place : name);
     if (place)
@@ -124,7 +118,7 @@ struct shim_name shim_name_of(psm2_epid_t epid, psm2_epaddr_t peer)
     struct shim_name name;
     uint64_t nid = psm2_epid_nid(epid);
     pthread_mutex_lock(&hosts_lock);
-    struct hostname **host = tfind(&nid, &hosts, compare_nids);
+    struct hostname **host = tfind(&nid, &hosts, by_key64);
     name_as(&name, host ? (*host)->text : "peer", epid);
     pthread_mutex_unlock(&hosts_lock);
     if (peer) {

@@ -51,6 +51,7 @@ struct psm2_ep {
     struct psm2_mq mq;
     atomic_uint callbacks; /* Run since psm2_poll last looked. Only a hint. */
     struct list open;      /* In the list of endpoints, under that list's lock. */
+    unsigned visitors;     /* Under the same lock. They keep it in the list. */
     _Atomic(psm2_ep_errhandler_t) error_handler;
     struct pool epaddrs;
     struct list labelled;

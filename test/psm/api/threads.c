@@ -168,3 +168,35 @@ TEST(cancelling_at_any_moment_leaves_no_lock_held)
     ok(psm2_ep_query(&count, infos));
     assert_int_equal(count, 2);
 }
+
+static atomic_bool in_handler;
+
+static void *look_up_a_stranger(void *unused)
+{
+    while (!in_handler)
+        usleep(1000);
+    psm2_epconn_t conn;
+    gives(PSM2_EPID_UNKNOWN, psm2_ep_epid_lookup(1, &conn));
+    return unused;
+}
+
+static int open_and_close(psm2_am_token_t token UNUSED, psm2_amarg_t *args UNUSED, int nargs UNUSED,
+                          void *payload UNUSED, uint32_t length UNUSED)
+{
+    in_handler = true;
+    usleep(50000); /* The lookup now waits for this endpoint. */
+    ok(psm2_ep_close(open_side().ep, PSM2_EP_CLOSE_FORCE, 0));
+    return 0;
+}
+
+TEST(a_handler_opens_an_endpoint_while_a_lookup_waits_for_its_own)
+{
+    int index;
+    ok(psm2_am_register_handlers(b.ep, &(psm2_am_handler_fn_t){ open_and_close }, 1, &index));
+    pthread_t seeker = start_thread(look_up_a_stranger, 0);
+    ok(psm2_am_request_short(a_to_b, (psm2_handler_t)index, nullptr, 0, nullptr, 0, 0, nullptr,
+                             nullptr));
+    while (!in_handler)
+        poll_both();
+    ok(pthread_join(seeker, nullptr));
+}
