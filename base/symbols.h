@@ -11,6 +11,8 @@ struct symbol {
 
 struct library {
     const char *file;
+    const char *older_file;       /* Optional: another release, which would do too. */
+    bool global;                  /* For plug-ins that expect to find its symbols. */
     const struct symbol *symbols; /* A nullptr name ends them. */
     bool loaded;
 };

@@ -1,6 +1,6 @@
 #include "psm/am.h"
 
-#include "psm/mq/mq.h"
+#include "psm/outbox.h"
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -171,6 +171,11 @@ enum { ARMED_OWN = 1 << 0, ARMED_USER = 1 << 1, ARMED_HELPER = 1 << 2 };
 /* endpoint.c */
 skua_err ep_open_alone(const struct ptl_ops *transport, skua_ep **ep);
 
+/* dispatch.c: takes the first bytes of a message, and the rest as they come. */
+void inbound_start(skua_epaddr *peer, const struct inbound *inbound, const void *bytes,
+                   size_t size);
+void inbound_finish(skua_epaddr *peer, skua_err err);
+
 /* progress.c */
 void run_tasks(skua_ep *ep);
 int progress(skua_ep *ep);

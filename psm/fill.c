@@ -40,10 +40,10 @@ static void end_turn(const struct turn *turn, size_t size)
 static size_t fill_by(enum copy_way way, skua_ep *ep, void *frame, const struct user_data *from,
                       size_t offset, size_t size)
 {
-    if (way == COPY_WHOLE)
+    if (way == COPY_WHOLE || (from->pack && size > sizeof ep->stage))
         return copy_from_user(frame, from, offset, size);
     if (from->pack)
-        size = copy_from_user(ep->stage, from, offset, min_size(size, sizeof ep->stage));
+        size = copy_from_user(ep->stage, from, offset, size);
     copy_by(way, frame, from->pack ? ep->stage : (const char *)from->data + offset, size);
     return size;
 }

@@ -32,6 +32,16 @@ INLINE void fill_with_bytes(skua_epaddr *peer, void *frame, const void *from, si
         fill_with_many_bytes(peer, frame, from, size);
 }
 
+INLINE void fill_with_blocks(skua_epaddr *peer, void *frame, const struct blocks *from, size_t size)
+{
+    if (likely(size <= COPY_PIECE)) {
+        blocks_pack((void *)from, 0, frame, size);
+    } else {
+        const struct user_data data = user_data_in(from, size);
+        fill_long(peer, frame, &data, 0, size);
+    }
+}
+
 /* For a frame of a message of this length, which the buffer has room for. */
 void drain_frame(skua_epaddr *peer, const struct user_buffer *to, size_t offset, const void *frame,
                  size_t size, size_t length);

@@ -81,6 +81,8 @@ static skua_err try_transports(skua_ep *ep, const struct ptl_addr *addr, skua_ep
     }
     cancel_restore(cancel);
     ep_wake(ep);
+    if (err == SKUA_ERR_CLOSED)
+        err = SKUA_ERR_UNREACHABLE;
     return err ? fail(err, "cannot connect to %016" PRIx64 ": %s", addr->epid, explanation()) : err;
 }
 

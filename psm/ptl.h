@@ -108,7 +108,8 @@ struct ptl_ops {
     void (*close)(struct ptl *ptl);
 
     /* Returns at once; the link may refuse frames until it is up, or be lost later. With
-     * SKUA_ERR_UNREACHABLE the engine tries the next transport. */
+     * SKUA_ERR_UNREACHABLE the engine tries the next transport. SKUA_ERR_CLOSED says that the peer
+     * has come and gone, and that a thorough poll will deliver what it left. */
     skua_err (*connect)(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **link);
     /* Frees the link and tells the peer. Afterwards nothing touches borrowed or exposed memory.
      * Never called from inside poll, except through ptl_lost. */

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 enum { EVENTS_PER_SERVING = 256 };
 constexpr nsec_t RETRY_INTERVAL = MSEC;
@@ -94,6 +95,26 @@ static skua_err advance(struct link *link)
     return err == SKUA_AGAIN ? SKUA_OK : err;
 }
 
+/* Whether a hello from this endpoint waits to be heard. */
+static bool has_called(struct shm *shm, uint64_t epid)
+{
+    while (channel_accept(shm))
+        continue;
+    list_each (item, &shm->strangers) {
+        struct channel *stranger = container_of(item, struct channel, strangers_link);
+        struct hello hello;
+        ssize_t size = 0;
+        /* As in hear, an error may come first. */
+        for (int tries = 0; !stranger->claimed_epid && size <= 0 && tries < 2; tries++)
+            size = recv(stranger->fd, &hello, sizeof hello, MSG_PEEK | MSG_DONTWAIT);
+        if (size == sizeof hello)
+            stranger->claimed_epid = hello.epid;
+        if (stranger->claimed_epid == epid)
+            return true;
+    }
+    return false;
+}
+
 skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_link **base)
 {
     struct shm *shm = shm_of(ptl);
@@ -103,10 +124,13 @@ skua_err shm_connect(struct ptl *ptl, const struct ptl_addr *addr, struct ptl_li
     if (!link)
         return fail(SKUA_ERR_MEMORY, "out of memory");
     skua_err err = advance(link);
-    if (err)
-        link_free(link);
-    else
+    if (!err) {
         *base = &link->base;
+        return SKUA_OK;
+    }
+    link_free(link);
+    if (err == SKUA_ERR_UNREACHABLE && has_called(shm, addr->epid))
+        return fail(SKUA_ERR_CLOSED, "it has closed");
     return err;
 }
 

@@ -1,4 +1,5 @@
 /* Making, finding and ending links. */
+#include "base/membarrier.h"
 #include "base/tree.h"
 #include "ptl_am/shm.h"
 #include <stdlib.h>
@@ -29,6 +30,7 @@ struct link *link_new(struct shm *shm, const struct ptl_addr *addr)
         free(link);
         return nullptr;
     }
+    shm->enrolled = shm->enrolled || fence_enrol();
     list_init(&link->out.blocks);
     list_init(&link->out.refused_link);
     list_init(&link->retry_link);

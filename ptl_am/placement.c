@@ -1,6 +1,6 @@
 #include "ptl_am/placement.h"
 
-#include <dlfcn.h>
+#include "base/symbols.h"
 #include <limits.h>
 #include <numaif.h>
 #include <pthread.h>
@@ -12,9 +12,8 @@ static typeof(mbind) *libnuma_mbind;
  */
 static void load_libnuma(void)
 {
-    void *library = dlopen("libnuma.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library)
-        libnuma_mbind = (typeof(mbind) *)dlsym(library, "mbind");
+    static const struct symbol symbols[] = { { "mbind", &libnuma_mbind }, {} };
+    library_load(&(struct library){ .file = "libnuma.so.1", .symbols = symbols });
 }
 
 uint8_t placement_here(void)

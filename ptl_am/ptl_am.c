@@ -2,6 +2,7 @@
 #include "base/forks.h"
 #include "base/membarrier.h"
 #include "base/memfd.h"
+#include "base/thread.h"
 #include "ptl_am/placement.h"
 #include "ptl_am/shm.h"
 #include <errno.h>
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/single_threaded.h>
 #include <sys/uio.h>
 
 static void shm_close(struct ptl *ptl)
@@ -48,6 +50,23 @@ static skua_err make_hub(struct shm *shm)
     return SKUA_OK;
 }
 
+static void *enrol(void *unused)
+{
+    fence_enrol();
+    return unused;
+}
+
+/* With other threads about, the kernel takes a grace period of some 10 ms. Only a link must wait.
+ */
+static void enrol_soon(void)
+{
+    pthread_t thread;
+    if (__libc_single_threaded)
+        fence_enrol();
+    else if (thread_spawn(&thread, "skua-enrol", enrol, nullptr))
+        pthread_detach(thread);
+}
+
 static skua_err shm_open_ptl(const struct ptl_params *params, struct ptl **ptl)
 {
     struct shm *shm = malloc(sizeof *shm);
@@ -59,7 +78,6 @@ static skua_err shm_open_ptl(const struct ptl_params *params, struct ptl **ptl)
         .hub_fd = -1,
         .listener = -1,
         .last_resort_fd = -1,
-        .enrolled = fence_enrol(),
     };
     for (size_t i = 0; i < BELL_BITS; i++)
         list_init(&shm->groups[i]);
@@ -70,6 +88,8 @@ static skua_err shm_open_ptl(const struct ptl_params *params, struct ptl **ptl)
     list_init(&shm->retries);
     list_init(&shm->pool);
     params->addr->numa_node = placement_here();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, enrol_soon);
 
     skua_err err = make_hub(shm);
     if (!err)
@@ -123,7 +143,7 @@ static void shm_describe(struct ptl *ptl, skua_fact_visitor *visit, void *contex
 
     const char *obstacle = attach_obstacle();
     visit(context, "cross-memory attach", obstacle ? obstacle : "available", !obstacle);
-    bool enrolled = shm_of(ptl)->enrolled;
+    bool enrolled = fence_enrol();
     visit(context, "membarrier",
           enrolled ? "available"
                    : "refused, so each message costs an atomic instruction; use Linux 4.16 or "

@@ -20,6 +20,7 @@ struct channel {
     pid_t pid;         /* As our PID namespace knows the peer; 0 if it does not. */
     struct link *link; /* nullptr for a stranger, whose hello we have yet to read. */
     struct list strangers_link;
+    uint64_t claimed_epid; /* In a stranger's hello, once glanced at. */
 };
 
 /* One of the hub's blocks. */

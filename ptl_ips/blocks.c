@@ -9,7 +9,7 @@ static unsigned order_of(size_t size)
     return 64U - (unsigned)__builtin_clzll(max_size(size, CACHE_LINE) - 1);
 }
 
-void *block_get(struct blocks *blocks, size_t *size)
+void *block_get(struct block_cache *blocks, size_t *size)
 {
     unsigned order = order_of(*size);
     *size = (size_t)1 << order;
@@ -21,7 +21,7 @@ void *block_get(struct blocks *blocks, size_t *size)
     return block;
 }
 
-void block_put(struct blocks *blocks, void *block, size_t size)
+void block_put(struct block_cache *blocks, void *block, size_t size)
 {
     unsigned order = order_of(size);
     size = (size_t)1 << order;
@@ -35,7 +35,7 @@ void block_put(struct blocks *blocks, void *block, size_t size)
     blocks->kept += size;
 }
 
-void blocks_trim(struct blocks *blocks)
+void blocks_trim(struct block_cache *blocks)
 {
     for (size_t order = 0; order < COUNT_OF(blocks->free); order++) {
         for (struct pool_item *block; (block = blocks->free[order]);) {

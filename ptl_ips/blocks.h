@@ -5,16 +5,16 @@
 
 #include "base/pool.h"
 
-struct blocks {
+struct block_cache {
     struct pool_item *free[32]; /* By the logarithm of their size. */
     size_t kept;
 };
 
 /* Raises *size to that of the block. nullptr if out of memory. */
-void *block_get(struct blocks *blocks, size_t *size);
+void *block_get(struct block_cache *blocks, size_t *size);
 /* size is what block_get was asked for, or what it gave. */
-void block_put(struct blocks *blocks, void *block, size_t size);
+void block_put(struct block_cache *blocks, void *block, size_t size);
 /* Frees all that is kept. */
-void blocks_trim(struct blocks *blocks);
+void blocks_trim(struct block_cache *blocks);
 
 #endif

@@ -63,7 +63,7 @@ struct ips {
     struct lookup by_id, by_epid;
     size_t flows;
     size_t claimants; /* Flows that compete for our credit. */
-    struct blocks blocks;
+    struct block_cache blocks;
     nsec_t patience; /* With a silent peer. */
     nsec_t resumed;  /* When this process was last found to have been stopped. */
     const struct ptl_addr *addr;

@@ -2,8 +2,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
-#include <dlfcn.h>
-#include <stdatomic.h>
+#include "base/symbols.h"
 #include <string.h>
 
 static struct {
@@ -11,35 +10,21 @@ static struct {
     int (*hash)(unsigned char *out, size_t out_size, const unsigned char *in,
                 unsigned long long in_size, const unsigned char *key, size_t key_size);
     int (*differ)(const unsigned char *a, const unsigned char *b);
-    atomic_bool ready;
 } sodium;
 
-static bool load(void)
-{
-    void *library = dlopen("libsodium.so.26", RTLD_NOW);
-    if (!library)
-        library = dlopen("libsodium.so.23", RTLD_NOW);
-    if (!library)
-        return fail(false, "the network needs libsodium: %s", dlerror());
-    *(void **)&sodium.init = dlsym(library, "sodium_init");
-    *(void **)&sodium.hash = dlsym(library, "crypto_generichash_blake2b");
-    *(void **)&sodium.differ = dlsym(library, "crypto_verify_16");
-    return (sodium.init && sodium.hash && sodium.differ && sodium.init() >= 0) ||
-           fail(false, "the network needs libsodium, which cannot be started");
-}
-
-/* A failure may pass, as a lack of descriptors does, so the next call tries again. */
 bool proof_load(void)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    if (sodium.ready)
-        return true;
+    static const struct symbol symbols[] = { { "sodium_init", &sodium.init },
+                                             { "crypto_generichash_blake2b", &sodium.hash },
+                                             { "crypto_verify_16", &sodium.differ },
+                                             {} };
+    static struct library library = { "libsodium.so.26", "libsodium.so.23", .symbols = symbols };
+    if (!library_load(&library))
+        return fail(false, "the network needs libsodium: %s", explanation());
     int cancel = cancel_off();
-    pthread_mutex_lock(&mutex);
-    sodium.ready = sodium.ready || load();
-    pthread_mutex_unlock(&mutex);
+    bool started = sodium.init() >= 0;
     cancel_restore(cancel);
-    return sodium.ready;
+    return started || fail(false, "the network needs libsodium, which cannot be started");
 }
 
 void proof_make(const uint8_t key[SKUA_KEY_SIZE], const void *bytes, size_t size,

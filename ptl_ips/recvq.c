@@ -10,7 +10,7 @@ static uint64_t held_end(const struct recvq *queue)
 
 /* What is held moves only to twice the room it needs, so each byte moves a bounded number of times.
  */
-static bool make_room(struct recvq *queue, struct blocks *blocks, uint64_t end, size_t least)
+static bool make_room(struct recvq *queue, struct block_cache *blocks, uint64_t end, size_t least)
 {
     if (queue->bytes && end - queue->origin <= queue->capacity)
         return true;
@@ -28,8 +28,8 @@ static bool make_room(struct recvq *queue, struct blocks *blocks, uint64_t end, 
     return true;
 }
 
-void recvq_store(struct recvq *queue, struct blocks *blocks, uint64_t seq, const uint8_t *bytes,
-                 size_t size)
+void recvq_store(struct recvq *queue, struct block_cache *blocks, uint64_t seq,
+                 const uint8_t *bytes, size_t size)
 {
     struct range fresh = { seq_max(seq, queue->arrived), seq + size };
     if (!seq_before(fresh.start, fresh.end) || fresh.end - queue->consumed > WIRE_MAX_HELD ||
@@ -43,14 +43,14 @@ void recvq_store(struct recvq *queue, struct blocks *blocks, uint64_t seq, const
            fresh.end - fresh.start);
 }
 
-void recvq_consume(struct recvq *queue, struct blocks *blocks, size_t size)
+void recvq_consume(struct recvq *queue, struct block_cache *blocks, size_t size)
 {
     queue->consumed += size;
     if (queue->consumed == held_end(queue))
         recvq_fini(queue, blocks);
 }
 
-void recvq_fini(struct recvq *queue, struct blocks *blocks)
+void recvq_fini(struct recvq *queue, struct block_cache *blocks)
 {
     if (queue->bytes)
         block_put(blocks, queue->bytes, queue->capacity);

@@ -17,11 +17,11 @@ struct recvq {
 };
 
 /* Keeps what it can of bytes that start at seq. */
-void recvq_store(struct recvq *queue, struct blocks *blocks, uint64_t seq, const uint8_t *bytes,
-                 size_t size);
+void recvq_store(struct recvq *queue, struct block_cache *blocks, uint64_t seq,
+                 const uint8_t *bytes, size_t size);
 /* Forgets the first size bytes. */
-void recvq_consume(struct recvq *queue, struct blocks *blocks, size_t size);
-void recvq_fini(struct recvq *queue, struct blocks *blocks);
+void recvq_consume(struct recvq *queue, struct block_cache *blocks, size_t size);
+void recvq_fini(struct recvq *queue, struct block_cache *blocks);
 
 /* The bytes from consumed up to arrived. */
 static inline size_t recvq_size(const struct recvq *queue)

@@ -32,18 +32,18 @@ static struct flight *first_of(const struct list *flights)
     return list_empty(flights) ? nullptr : container_of(flights->next, struct flight, link);
 }
 
-struct flight *sender_prepare(struct blocks *blocks)
+struct flight *sender_prepare(struct block_cache *blocks)
 {
     size_t size = sizeof(struct flight);
     return block_get(blocks, &size);
 }
 
-void sender_unsent(struct blocks *blocks, struct flight *flight)
+void sender_unsent(struct block_cache *blocks, struct flight *flight)
 {
     block_put(blocks, flight, sizeof *flight);
 }
 
-static void drop(struct blocks *blocks, struct flight *flight)
+static void drop(struct block_cache *blocks, struct flight *flight)
 {
     list_remove(&flight->link);
     sender_unsent(blocks, flight);
@@ -75,7 +75,7 @@ void sender_init(struct sender *sender, uint64_t seq, uint32_t mark, size_t wind
     list_init(&sender->lost);
 }
 
-void sender_fini(struct sender *sender, struct blocks *blocks)
+void sender_fini(struct sender *sender, struct block_cache *blocks)
 {
     list_each (link, &sender->flights)
         drop(blocks, container_of(link, struct flight, link));
@@ -143,7 +143,7 @@ static size_t count_missing(const struct sender *sender, uint64_t start, uint64_
 }
 
 /* Settles each byte that was sent before the echo: it has arrived, or it is lost. */
-static OUTLINE void judge(struct sender *sender, struct blocks *blocks, nsec_t now)
+static OUTLINE void judge(struct sender *sender, struct block_cache *blocks, nsec_t now)
 {
     sender->judge_at = NEVER;
     list_each (link, &sender->flights) {
@@ -175,7 +175,7 @@ static OUTLINE void judge(struct sender *sender, struct blocks *blocks, nsec_t n
 }
 
 /* The answer is as good as one that was asked for. */
-static void settle_all(struct sender *sender, struct blocks *blocks)
+static void settle_all(struct sender *sender, struct block_cache *blocks)
 {
     sender->urged = sender->mark;
     sender->judge_at = NEVER;
@@ -201,8 +201,8 @@ static void measure(struct sender *sender, uint32_t echo, nsec_t now)
     }
 }
 
-void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire_header *header,
-                 const struct ranges *early, nsec_t now)
+void sender_hear(struct sender *sender, struct block_cache *blocks,
+                 const struct wire_header *header, const struct ranges *early, nsec_t now)
 {
     if (seq_before(header->ack, sender->acked) || mark_before(header->echo, sender->echo))
         return;
@@ -234,7 +234,7 @@ void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire
 /* ---- Sending ---- */
 
 /* The oldest bytes that are lost and still missing, or else the new ones. */
-static struct range next_bytes(struct sender *sender, struct blocks *blocks, uint64_t end)
+static struct range next_bytes(struct sender *sender, struct block_cache *blocks, uint64_t end)
 {
     list_each (link, &sender->lost) {
         struct flight *flight = container_of(link, struct flight, link);
@@ -267,7 +267,7 @@ static struct plan make_plan(const struct sender *sender, uint64_t start, size_t
     };
 }
 
-bool sender_plan(struct sender *sender, struct blocks *blocks, uint64_t end, size_t most,
+bool sender_plan(struct sender *sender, struct block_cache *blocks, uint64_t end, size_t most,
                  struct plan *plan)
 {
     struct range bytes = next_bytes(sender, blocks, end);
@@ -347,7 +347,7 @@ static bool adds_nothing(const struct sender *sender, const struct flight *last)
     return before->start == last->start && before->size == last->size;
 }
 
-bool sender_expire(struct sender *sender, struct blocks *blocks, uint64_t end, nsec_t now)
+bool sender_expire(struct sender *sender, struct block_cache *blocks, uint64_t end, nsec_t now)
 {
     if (now >= sender->judge_at)
         judge(sender, blocks, now);

@@ -48,7 +48,7 @@ struct plan {
 
 void sender_init(struct sender *sender, uint64_t seq, uint32_t mark, size_t window,
                  uint32_t round_trip);
-void sender_fini(struct sender *sender, struct blocks *blocks);
+void sender_fini(struct sender *sender, struct block_cache *blocks);
 
 /* Whether an acknowledgement names only what has been sent. */
 static inline bool sender_believes(const struct sender *sender, const struct wire_header *header)
@@ -57,8 +57,8 @@ static inline bool sender_believes(const struct sender *sender, const struct wir
 }
 
 /* Takes in one that it believes. early is nullptr unless the packet lists ranges. */
-void sender_hear(struct sender *sender, struct blocks *blocks, const struct wire_header *header,
-                 const struct ranges *early, nsec_t now);
+void sender_hear(struct sender *sender, struct block_cache *blocks,
+                 const struct wire_header *header, const struct ranges *early, nsec_t now);
 
 /* Holds packets to this size for a while. After that, larger ones get another try. */
 void sender_narrow(struct sender *sender, size_t packet_size, nsec_t now);
@@ -66,7 +66,7 @@ void sender_narrow(struct sender *sender, size_t packet_size, nsec_t now);
 size_t sender_packet_size(const struct sender *sender, size_t most, nsec_t now);
 
 /* Chooses up to `most` bytes of a stream that is queued up to end; false if none may go. */
-bool sender_plan(struct sender *sender, struct blocks *blocks, uint64_t end, size_t most,
+bool sender_plan(struct sender *sender, struct block_cache *blocks, uint64_t end, size_t most,
                  struct plan *plan);
 /* Likewise for exactly size new bytes; false unless all may go, and none are lost. */
 bool sender_plan_whole(const struct sender *sender, size_t size, struct plan *plan);
@@ -74,14 +74,14 @@ bool sender_plan_whole(const struct sender *sender, size_t size, struct plan *pl
 void sender_plan_probe(const struct sender *sender, struct plan *plan);
 
 /* Gives a record to pass to sender_sent or sender_unsent, or nullptr if out of memory. */
-struct flight *sender_prepare(struct blocks *blocks);
+struct flight *sender_prepare(struct block_cache *blocks);
 /* The plan may have been cut short. */
 void sender_sent(struct sender *sender, struct flight *flight, const struct plan *plan, nsec_t now);
-void sender_unsent(struct blocks *blocks, struct flight *flight);
+void sender_unsent(struct block_cache *blocks, struct flight *flight);
 
 /* When to call sender_expire: NEVER if all up to end has been acknowledged. */
 nsec_t sender_deadline(const struct sender *sender, uint64_t end);
 /* Returns whether to send a probe. */
-bool sender_expire(struct sender *sender, struct blocks *blocks, uint64_t end, nsec_t now);
+bool sender_expire(struct sender *sender, struct block_cache *blocks, uint64_t end, nsec_t now);
 
 #endif

@@ -15,7 +15,7 @@ struct chunk {
     uint8_t own[];
 };
 
-static struct chunk *add_chunk(struct sendq *queue, struct blocks *blocks, size_t needed)
+static struct chunk *add_chunk(struct sendq *queue, struct block_cache *blocks, size_t needed)
 {
     /* Chunks grow while they fill up faster than they are acknowledged. */
     struct chunk *tail = queue->tail;
@@ -29,7 +29,7 @@ static struct chunk *add_chunk(struct sendq *queue, struct blocks *blocks, size_
     return queue->tail = chunk;
 }
 
-void *sendq_reserve(struct sendq *queue, struct blocks *blocks, size_t size)
+void *sendq_reserve(struct sendq *queue, struct block_cache *blocks, size_t size)
 {
     size_t needed = wire_record_size(size);
     struct chunk *chunk = queue->tail;
@@ -109,7 +109,7 @@ size_t sendq_gather(struct sendq *queue, uint64_t start, size_t *size, struct io
     return count;
 }
 
-static void drop_head(struct sendq *queue, struct blocks *blocks)
+static void drop_head(struct sendq *queue, struct block_cache *blocks)
 {
     struct chunk *chunk = queue->head;
     queue->head = chunk->next;
@@ -120,7 +120,7 @@ static void drop_head(struct sendq *queue, struct blocks *blocks)
     block_put(blocks, chunk, chunk->block_size);
 }
 
-bool sendq_release(struct sendq *queue, struct blocks *blocks, uint64_t acked)
+bool sendq_release(struct sendq *queue, struct block_cache *blocks, uint64_t acked)
 {
     while (queue->head && !seq_before(acked, queue->head->end)) {
         if (queue->head->op)
@@ -130,14 +130,14 @@ bool sendq_release(struct sendq *queue, struct blocks *blocks, uint64_t acked)
     return false;
 }
 
-struct ptl_op *sendq_end_loan(struct sendq *queue, struct blocks *blocks)
+struct ptl_op *sendq_end_loan(struct sendq *queue, struct block_cache *blocks)
 {
     struct ptl_op *op = queue->head->op;
     drop_head(queue, blocks);
     return op;
 }
 
-void sendq_fini(struct sendq *queue, struct blocks *blocks)
+void sendq_fini(struct sendq *queue, struct block_cache *blocks)
 {
     while (queue->head)
         drop_head(queue, blocks);

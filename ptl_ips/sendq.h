@@ -14,7 +14,7 @@ struct sendq {
 };
 
 /* Room for a frame of up to size bytes, or nullptr if out of memory. */
-void *sendq_reserve(struct sendq *queue, struct blocks *blocks, size_t size);
+void *sendq_reserve(struct sendq *queue, struct block_cache *blocks, size_t size);
 /* Returns where its record starts. */
 const void *sendq_commit(struct sendq *queue, size_t size);
 /* Commits a frame that goes on in borrowed bytes, after a head of head_size. */
@@ -26,10 +26,10 @@ size_t sendq_gather(struct sendq *queue, uint64_t start, size_t *size, struct io
                     size_t room);
 
 /* Frees what lies before acked, as far as the first loan. Returns whether that loan is over. */
-bool sendq_release(struct sendq *queue, struct blocks *blocks, uint64_t acked);
+bool sendq_release(struct sendq *queue, struct block_cache *blocks, uint64_t acked);
 /* Frees the loan that sendq_release stopped at, and returns its op. */
-struct ptl_op *sendq_end_loan(struct sendq *queue, struct blocks *blocks);
+struct ptl_op *sendq_end_loan(struct sendq *queue, struct block_cache *blocks);
 
-void sendq_fini(struct sendq *queue, struct blocks *blocks);
+void sendq_fini(struct sendq *queue, struct block_cache *blocks);
 
 #endif

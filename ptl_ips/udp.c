@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    /* Copying this much is cheaper than handing the kernel a list of parts. */
     SMALL_DATAGRAM = 2 * KIB,
     /* More datagrams than a socket holds. */
     LONGEST_PUT_OFF = 32 * KIB,
@@ -47,13 +46,14 @@ static struct path path_from(const union udp_name *name)
 
 /* ---- Sending ---- */
 
-static long send_small(int fd, const struct msghdr *message)
+/* The kernel takes one part sooner than many short ones, by more than this copy costs. */
+static struct iovec joined(struct udp *udp, const struct msghdr *message)
 {
-    uint8_t bytes[SMALL_DATAGRAM];
+    uint8_t *bytes = udp->slots + UDP_BATCH * UDP_SLOT;
     size_t size = 0;
     for (size_t i = 0; i < message->msg_iovlen; size += message->msg_iov[i++].iov_len)
         memcpy(bytes + size, message->msg_iov[i].iov_base, message->msg_iov[i].iov_len);
-    return syscall(SYS_sendto, fd, bytes, size, 0, message->msg_name, message->msg_namelen);
+    return (struct iovec){ bytes, size };
 }
 
 static long send_segmented(int fd, struct msghdr message, size_t packet_size)
@@ -92,14 +92,21 @@ static long send_each(struct udp *udp, const struct msghdr *whole, size_t packet
     return sent;
 }
 
-static long send_once(struct udp *udp, const struct msghdr *message, const struct train *train)
+static long send_once(struct udp *udp, struct msghdr message, const struct train *train)
 {
     int fd = udp->socket;
-    if (train->size > train->packet_size)
-        return udp->segments ? send_segmented(fd, *message, train->packet_size)
-                             : send_each(udp, message, train->packet_size);
-    return train->size <= SMALL_DATAGRAM ? send_small(fd, message)
-                                         : syscall(SYS_sendmsg, fd, message, 0);
+    bool several = train->size > train->packet_size;
+    if (several && !udp->segments)
+        return send_each(udp, &message, train->packet_size);
+    if (min_size(train->size, train->packet_size) > SMALL_DATAGRAM)
+        return several ? send_segmented(fd, message, train->packet_size)
+                       : syscall(SYS_sendmsg, fd, &message, 0);
+    struct iovec whole = joined(udp, &message);
+    message.msg_iov = &whole;
+    message.msg_iovlen = 1;
+    return several ? send_segmented(fd, message, train->packet_size)
+                   : syscall(SYS_sendto, fd, whole.iov_base, whole.iov_len, 0, message.msg_name,
+                             message.msg_namelen);
 }
 
 enum departure udp_send(struct datalink *link, const struct path *to, const struct train *train)
@@ -113,7 +120,7 @@ enum departure udp_send(struct datalink *link, const struct path *to, const stru
     /* An ICMP error about any peer fails the next call, so only a second failure is our own. */
     for (int tries = 0; tries < 2; tries++) {
         /* ENOBUFS says that a queue or a device dropped it, and may do so for ever. */
-        if (likely(send_once(udp, &message, train) >= 0) || errno == ENOBUFS)
+        if (likely(send_once(udp, message, train) >= 0) || errno == ENOBUFS)
             return DEPARTED;
         if (errno == EAGAIN || errno == ENOMEM)
             return LINK_BUSY;

@@ -32,8 +32,8 @@ struct udp {
     bool segments, coalesces; /* The kernel's offloads. */
     /* Datagrams that one call brought, from `next` on. */
     unsigned next, count;
-    unsigned run; /* Small ones in a row, since the socket was last empty. */
-    uint8_t *slots;
+    unsigned run;   /* Small ones in a row, since the socket was last empty. */
+    uint8_t *slots; /* One for each of a batch, and then one to send from. */
     struct mmsghdr batch[UDP_BATCH];
     struct iovec batch_parts[UDP_BATCH];
     union udp_name senders[UDP_BATCH];

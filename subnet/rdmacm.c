@@ -1,7 +1,7 @@
 #include "subnet/rdmacm.h"
 
+#include "base/symbols.h"
 #include "subnet/outcome.h"
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/ib.h>
@@ -17,7 +17,9 @@ struct rdmacm {
     struct list queued, flying;
     unsigned count, seed;
     nsec_t heard_at;
+};
 
+static struct {
     typeof(rdma_create_event_channel) *create_event_channel;
     typeof(rdma_destroy_event_channel) *destroy_event_channel;
     typeof(rdma_create_id) *create_id;
@@ -26,19 +28,24 @@ struct rdmacm {
     typeof(rdma_resolve_route) *resolve_route;
     typeof(rdma_get_cm_event) *get_cm_event;
     typeof(rdma_ack_cm_event) *ack_cm_event;
-};
+} rdma;
 
 static skua_subnet_err load(struct rdmacm *cm)
 {
-    /* Never unloaded: it keeps devices open for the whole process. */
-    void *library = dlopen("librdmacm.so.1", RTLD_NOW | RTLD_NODELETE);
-#define FIND(name) (cm->name = (typeof(cm->name))dlsym(library, "rdma_" #name))
-    if (!library || !FIND(create_event_channel) || !FIND(destroy_event_channel) ||
-        !FIND(create_id) || !FIND(destroy_id) || !FIND(resolve_addr) || !FIND(resolve_route) ||
-        !FIND(get_cm_event) || !FIND(ack_cm_event))
-        return fail(SKUA_SUBNET_ERR_PERMISSION, "%s", dlerror());
-#undef FIND
-    cm->channel = cm->create_event_channel();
+#define X(name)                   \
+    {                             \
+        "rdma_" #name, &rdma.name \
+    }
+    static const struct symbol symbols[] = {
+        X(create_event_channel), X(destroy_event_channel), X(create_id),
+        X(destroy_id),           X(resolve_addr),          X(resolve_route),
+        X(get_cm_event),         X(ack_cm_event),          {},
+    };
+#undef X
+    static struct library library = { .file = "librdmacm.so.1", .symbols = symbols };
+    if (!library_load(&library))
+        return fail(SKUA_SUBNET_ERR_PERMISSION, "%s", explanation());
+    cm->channel = rdma.create_event_channel();
     if (!cm->channel || fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK))
         return fail(SKUA_SUBNET_ERR_PERMISSION, "%m");
     return SKUA_SUBNET_OK;
@@ -68,7 +75,7 @@ skua_subnet_err rdmacm_check(const struct rdmacm *cm)
 void rdmacm_close(struct rdmacm *cm)
 {
     if (cm && cm->channel)
-        cm->destroy_event_channel(cm->channel);
+        rdma.destroy_event_channel(cm->channel);
     free(cm);
 }
 
@@ -96,16 +103,16 @@ static struct rdmacm_request *launch(struct rdmacm *cm)
     return request;
 }
 
-static void drop_id(const struct rdmacm *cm, struct rdmacm_request *request)
+static void drop_id(struct rdmacm_request *request)
 {
     if (request->id)
-        cm->destroy_id(request->id);
+        rdma.destroy_id(request->id);
     request->id = nullptr;
 }
 
 static void finish(struct rdmacm *cm, struct rdmacm_request *request, skua_subnet_err err)
 {
-    drop_id(cm, request);
+    drop_id(request);
     list_remove(&request->link);
     cm->count--;
     request->done(request, err);
@@ -161,10 +168,10 @@ static skua_subnet_err try_pkey(struct rdmacm *cm, struct rdmacm_request *reques
     struct sockaddr_ib source = address_of(&request->path.sgid, pkey);
     struct sockaddr_ib destination =
         request->stage == RDMACM_PROBING ? source : address_of(&request->path.dgid, pkey);
-    drop_id(cm, request);
-    if (cm->create_id(cm->channel, &request->id, request, RDMA_PS_IB) ||
-        cm->resolve_addr(request->id, (struct sockaddr *)&source, (struct sockaddr *)&destination,
-                         FIRST_PATIENCE_MS))
+    drop_id(request);
+    if (rdma.create_id(cm->channel, &request->id, request, RDMA_PS_IB) ||
+        rdma.resolve_addr(request->id, (struct sockaddr *)&source, (struct sockaddr *)&destination,
+                          FIRST_PATIENCE_MS))
         return fail(SKUA_SUBNET_ERR_SYSTEM, "rdma_cm cannot take the address: %m");
     return SKUA_SUBNET_OK;
 }
@@ -193,7 +200,7 @@ static skua_subnet_err back_off(struct rdmacm *cm, struct rdmacm_request *reques
 
 static skua_subnet_err ask_for_route(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
 {
-    if (!cm->resolve_route(request->id, patience_ms(cm, request)))
+    if (!rdma.resolve_route(request->id, patience_ms(cm, request)))
         return SKUA_SUBNET_OK;
     if (errno == EAGAIN) /* The kernel has yet to learn where a new SM is. */
         return back_off(cm, request, now);
@@ -293,10 +300,10 @@ static void tend(struct rdmacm *cm, struct rdmacm_request *request, nsec_t now)
 
 void rdmacm_run(struct rdmacm *cm, nsec_t now)
 {
-    for (struct rdma_cm_event *event; cm->count && !cm->get_cm_event(cm->channel, &event);) {
+    for (struct rdma_cm_event *event; cm->count && !rdma.get_cm_event(cm->channel, &event);) {
         /* An id cannot be destroyed while one of its events is unacknowledged. */
         struct rdma_cm_event copy = *event;
-        cm->ack_cm_event(event);
+        rdma.ack_cm_event(event);
         handle(cm, copy.id->context, copy.event, copy.status, now);
     }
     list_each (link, &cm->flying)

@@ -1,16 +1,13 @@
 #include "adapters/ompi/layout.h"
 
+#include "base/copy.h"
 #include <opal/datatype/opal_convertor.h>
 #include <opal/datatype/opal_datatype_internal.h>
 
 struct packer {
     bool is_even;
     union {
-        struct {
-            char *base;
-            size_t length;
-            ptrdiff_t stride;
-        } blocks;
+        struct blocks blocks;
         opal_convertor_t convertor;
     };
 };
@@ -28,46 +25,6 @@ static bool find_even_blocks(const struct layout *layout, struct packer *packer)
     packer->blocks.length = type->size / run->count;
     packer->blocks.stride = run->count == 1 ? extent : run->extent;
     return layout->count == 1 || packer->blocks.stride * (ptrdiff_t)run->count == extent;
-}
-
-INLINE void move_bytes(char *place, char *flat, size_t size, bool packing)
-{
-    memcpy(packing ? flat : place, packing ? place : flat, size);
-}
-
-INLINE void move_whole(char *place, ptrdiff_t stride, char *flat, size_t length, size_t count,
-                       bool packing)
-{
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
-        move_bytes(place + (ptrdiff_t)i * stride, flat + i * length, length, packing);
-}
-
-INLINE void move_blocks(const struct packer *packer, size_t offset, char *flat, size_t size,
-                        bool packing)
-{
-    size_t length = packer->blocks.length, within = offset % length;
-    ptrdiff_t stride = packer->blocks.stride;
-    char *place = packer->blocks.base + (ptrdiff_t)(offset / length) * stride;
-    if (within) {
-        size_t part = min_size(size, length - within);
-        move_bytes(place + within, flat, part, packing);
-        place += stride;
-        flat += part;
-        size -= part;
-    }
-    size_t count = size / length;
-    if (length == 4)
-        move_whole(place, stride, flat, 4, count, packing);
-    else if (length == 8)
-        move_whole(place, stride, flat, 8, count, packing);
-    else if (length == 16)
-        move_whole(place, stride, flat, 16, count, packing);
-    else
-        move_whole(place, stride, flat, length, count, packing);
-    if (size % length)
-        move_bytes(place + (ptrdiff_t)count * stride, flat + count * length, size % length,
-                   packing);
 }
 
 /* ---- Any layout ---- */
@@ -100,7 +57,7 @@ size_t packer_pack(void *data, size_t offset, void *out, size_t size)
 {
     struct packer *packer = data;
     if (packer->is_even)
-        move_blocks(packer, offset, out, size, true);
+        blocks_pack(&packer->blocks, offset, out, size);
     else
         opal_convertor_pack(&packer->convertor, &(struct iovec){ out, size }, &(uint32_t){ 1 },
                             &size);
@@ -111,7 +68,7 @@ void packer_unpack(void *buffer, size_t offset, const void *in, size_t size)
 {
     struct packer *packer = buffer;
     if (packer->is_even)
-        move_blocks(packer, offset, (char *)in, size, false);
+        blocks_unpack(&packer->blocks, offset, in, size);
     else
         opal_convertor_unpack(&packer->convertor, &(struct iovec){ (void *)in, size },
                               &(uint32_t){ 1 }, &size);

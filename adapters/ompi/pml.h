@@ -23,8 +23,8 @@ struct pml {
     struct pool requests;
     struct request *_Atomic postponed;
     struct request *last_postponed;
-    atomic_bool
-        has_failed; /* A request has ended in an error, which a wait for another must not hide. */
+    /* Requests that have ended in an error, which a wait for another must not hide. */
+    atomic_uint failures;
     /* Stands for every send that was complete before MPI_Isend returned. */
     ompi_request_t sent;
     _Atomic unsigned losses; /* Of peers, so far. */

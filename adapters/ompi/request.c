@@ -27,6 +27,9 @@ void request_recycle(struct request *request)
 static void forget_error(struct request *request)
 {
     request->mpi.req_status.MPI_ERROR = MPI_SUCCESS;
+    if (unlikely(request->failed))
+        pml.failures--;
+    request->failed = false;
 }
 
 FLATTEN int request_free(ompi_request_t **handle)
@@ -68,8 +71,10 @@ INLINE void complete(struct request *request)
         return;
     }
     request->in_flight = false;
-    if (unlikely(request->mpi.req_status.MPI_ERROR))
-        pml.has_failed = true;
+    if (unlikely(request->mpi.req_status.MPI_ERROR)) {
+        request->failed = true;
+        pml.failures++;
+    }
     ompi_request_complete(&request->mpi, true);
 }
 

@@ -17,6 +17,7 @@ struct request {
     bool in_flight; /* The engine has it, or its completion is postponed. */
     bool freed;     /* By the application, while in flight. */
     bool is_send;
+    bool failed;           /* It counts among pml.failures. */
     struct packer *packer; /* While in flight, if the data is not contiguous. */
     skua_req skua;
     struct operation *persistent;

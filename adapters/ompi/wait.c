@@ -13,7 +13,7 @@ static ompi_request_fns_t general;
 static OUTLINE bool poll_for(const ompi_request_t *request)
 {
     for (unsigned polls = 1; !REQUEST_COMPLETE(request); polls++) {
-        if (unlikely(atomic_load_explicit(&pml.has_failed, memory_order_relaxed) ||
+        if (unlikely(atomic_load_explicit(&pml.failures, memory_order_relaxed) ||
                      (polls > MOST_POLLS_AMONG_THREADS && opal_using_threads())))
             return false;
         pml_poll(polls);

@@ -1,14 +1,12 @@
 /* A rank's end of PMIx. libpmix is loaded only under a launcher that speaks it. */
 #include "base/error.h"
+#include "base/symbols.h"
 #include "base/words.h"
 #include "job/launcher.h"
-#include <dlfcn.h>
 #include <pmix.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-
-#define LIBRARY "libpmix.so.2"
 
 static const pmix_key_t address_key = "skua.address";
 static const pmix_key_t job_size_key = PMIX_JOB_SIZE, local_size_key = PMIX_LOCAL_SIZE;
@@ -32,18 +30,23 @@ static _Atomic pmix_status_t fence_status;
 
 static skua_err load(void)
 {
-    /* Global, because its plug-ins may expect to find its symbols. */
-    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
-    if (library && (pmix.init = dlsym(library, "PMIx_Init")) &&
-        (pmix.finalize = dlsym(library, "PMIx_Finalize")) &&
-        (pmix.put = dlsym(library, "PMIx_Put")) && (pmix.commit = dlsym(library, "PMIx_Commit")) &&
-        (pmix.get = dlsym(library, "PMIx_Get")) && (pmix.fence = dlsym(library, "PMIx_Fence")) &&
-        (pmix.fence_nb = dlsym(library, "PMIx_Fence_nb")) &&
-        (pmix.error_string = dlsym(library, "PMIx_Error_string")))
+    static const struct symbol symbols[] = {
+        { "PMIx_Init", &pmix.init },
+        { "PMIx_Finalize", &pmix.finalize },
+        { "PMIx_Put", &pmix.put },
+        { "PMIx_Commit", &pmix.commit },
+        { "PMIx_Get", &pmix.get },
+        { "PMIx_Fence", &pmix.fence },
+        { "PMIx_Fence_nb", &pmix.fence_nb },
+        { "PMIx_Error_string", &pmix.error_string },
+        {},
+    };
+    static struct library library = { .file = "libpmix.so.2", .global = true, .symbols = symbols };
+    if (library_load(&library))
         return SKUA_OK;
     return fail(SKUA_ERR_SYSTEM,
                 "this launcher speaks PMIx, but %s; install it or add it to LD_LIBRARY_PATH",
-                dlerror());
+                explanation());
 }
 
 static skua_err check(pmix_status_t status, const char *call)

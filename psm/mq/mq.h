@@ -40,9 +40,4 @@ void mq_drop_claimed(skua_ep *ep);
 /* Marks what a lost peer left unfinished, which no later link can complete, and forgets labels. */
 void mq_orphan_messages(skua_ep *ep, skua_epaddr *peer);
 
-/* dispatch.c: takes the first bytes of a message, and the rest as they come. */
-void inbound_start(skua_epaddr *peer, const struct inbound *inbound, const void *bytes,
-                   size_t size);
-void inbound_finish(skua_epaddr *peer, skua_err err);
-
 #endif

@@ -1,5 +1,4 @@
 /* The life of a one-sided operation at its initiator: which way it goes, and how it ends. */
-#include "psm/mq/mq.h"
 #include "psm/rma/rma.h"
 
 enum {
@@ -107,7 +106,7 @@ static bool post(struct rma_peer *rma, const struct job *job)
     if (!frame)
         return false;
     copy_bytes(frame, &job->access, head_size);
-    blocks_pack((void *)&job->source, 0, frame + head_size, payload);
+    fill_with_blocks(rma->peer, frame + head_size, &job->source, payload);
     link->unhurried = job->unhurried;
     link_commit(link, head_size + payload);
     link->unhurried = false;
@@ -162,14 +161,12 @@ static void go_in_frames(struct operation *op)
             .head = access,
             .head_size = (uint32_t)access_head_size(access),
             .frame_size = peer->link->stream_frame,
-            .body = { &op->job.source, blocks_pack },
+            .body = user_data_in(&op->job.source, access_payload(access)),
             .length = access_payload(access),
             .sent = on_sent,
         };
-        if (may_lend(op)) {
-            op->out.body = (struct user_data){ .data = op->job.source.base };
+        if (may_lend(op))
             op->out.loans = &op->loans;
-        }
         if (!outbox_try(peer, &op->out)) {
             outbox_queue(peer, &op->out);
             return;

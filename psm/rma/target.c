@@ -1,7 +1,6 @@
 /* Serves one-sided operations that come in frames. Answers leave in the order of the requests.
  *
  * A region may be freed between any two frames, so each frame has the access judged anew. */
-#include "psm/mq/mq.h"
 #include "psm/rma/rma.h"
 #include <stdlib.h>
 
@@ -180,7 +179,7 @@ static void serve_get(skua_epaddr *peer, const struct frame_access *access, stru
     char *room = reserve_answer(peer, size);
     if (room) {
         struct blocks from = access_blocks(&ruling.data->bounds, access);
-        blocks_pack(&from, 0, room, size);
+        fill_with_blocks(peer, room, &from, size);
         count(ruling.data, access);
         commit_answer(peer, size);
         return;

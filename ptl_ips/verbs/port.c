@@ -116,14 +116,14 @@ static bool is_allowed(const struct net_choice *net, const struct ibv_gid_entry 
     return interface_is_chosen(net, &interface);
 }
 
-static bool judge_roce(const struct inquiry *inquiry, struct candidate *candidate)
+static bool judge_roce(const struct port_query *query, struct candidate *candidate)
 {
     struct rail *rail = &candidate->rail;
-    const struct net_choice *net = &inquiry->settings->net;
+    const struct net_choice *net = &query->settings->net;
     struct ibv_gid_entry best, entry;
     bool found = false;
-    for (int i = 0; i < inquiry->port.gid_tbl_len; i++) {
-        if (read_gid(inquiry->context, rail->port, i, &entry) && is_allowed(net, &entry) &&
+    for (int i = 0; i < query->port.gid_tbl_len; i++) {
+        if (read_gid(query->context, rail->port, i, &entry) && is_allowed(net, &entry) &&
             (!found || is_better(&entry, &best))) {
             best = entry;
             found = true;
@@ -136,9 +136,9 @@ static bool judge_roce(const struct inquiry *inquiry, struct candidate *candidat
     rail->address.gid = best.gid;
     rail->gid_index = (uint8_t)best.gid_index;
     rail->is_routable = best.gid_type == IBV_GID_TYPE_ROCE_V2;
-    for (size_t i = 0; i < inquiry->interfaces.count; i++)
-        if (IN6_ARE_ADDR_EQUAL(&inquiry->interfaces.at[i].address, ip_of(&best.gid)))
-            rail->prefix = (uint8_t)inquiry->interfaces.at[i].prefix;
+    for (size_t i = 0; i < query->interfaces.count; i++)
+        if (IN6_ARE_ADDR_EQUAL(&query->interfaces.at[i].address, ip_of(&best.gid)))
+            rail->prefix = (uint8_t)query->interfaces.at[i].prefix;
     return true;
 }
 
@@ -157,23 +157,23 @@ static bool is_ipoib_of(const struct rail *rail, const char *interface)
     return matches;
 }
 
-static bool judge_infiniband(const struct inquiry *inquiry, struct candidate *candidate)
+static bool judge_infiniband(const struct port_query *query, struct candidate *candidate)
 {
     struct rail *rail = &candidate->rail;
-    const struct net_choice *net = &inquiry->settings->net;
+    const struct net_choice *net = &query->settings->net;
     bool allowed = net->ports[0] || !net->text[0];
-    for (size_t i = 0; !allowed && i < inquiry->interfaces.count; i++)
-        allowed = interface_is_chosen(net, &inquiry->interfaces.at[i]) &&
-                  is_ipoib_of(rail, inquiry->interfaces.at[i].name);
+    for (size_t i = 0; !allowed && i < query->interfaces.count; i++)
+        allowed = interface_is_chosen(net, &query->interfaces.at[i]) &&
+                  is_ipoib_of(rail, query->interfaces.at[i].name);
     if (!allowed)
         return fail(false, "it does not carry SKUA_NET=%s", net->text);
 
     struct ibv_gid_entry entry;
-    if (!read_gid(inquiry->context, rail->port, 0, &entry) || !rail->address.lid)
+    if (!read_gid(query->context, rail->port, 0, &entry) || !rail->address.lid)
         return fail(false, "the subnet manager has given it no address");
     rail->address.gid = entry.gid;
-    uint16_t partition = inquiry->settings->pkey;
-    if (choose_pkey(inquiry->context, rail, inquiry->port.pkey_tbl_len, partition))
+    uint16_t partition = query->settings->pkey;
+    if (choose_pkey(query->context, rail, query->port.pkey_tbl_len, partition))
         return true;
     return partition ? fail(false, "it is not in the partition SKUA_VERBS_PKEY=%#x", partition)
                      : fail(false, "it is in no partition");
@@ -190,15 +190,15 @@ static unsigned speed_of(const struct ibv_port_attr *port)
     return width < COUNT_OF(lanes) && rate < COUNT_OF(rates) ? lanes[width] * rates[rate] : 0;
 }
 
-bool port_judge(struct inquiry *inquiry, struct candidate *candidate)
+bool port_judge(struct port_query *query, struct candidate *candidate)
 {
     struct rail *rail = &candidate->rail;
-    struct ibv_port_attr *port = &inquiry->port;
+    struct ibv_port_attr *port = &query->port;
     if (candidate->place == SIZE_MAX)
         return fail(false, "SKUA_NET names other ports");
     if (candidate->device->transport_type != IBV_TRANSPORT_IB)
         return fail(false, "it is neither InfiniBand nor RoCE");
-    if (!query_port(inquiry->context, rail->port, port))
+    if (!query_port(query->context, rail->port, port))
         return fail(false, "it cannot be queried: %m");
     rail->is_roce = port->link_layer == IBV_LINK_LAYER_ETHERNET;
     rail->needs_grh = rail->is_roce || port->flags & IBV_QPF_GRH_REQUIRED;
@@ -212,5 +212,5 @@ bool port_judge(struct inquiry *inquiry, struct candidate *candidate)
                                                  : "is a subnet manager running?");
     if (port->active_mtu < IBV_MTU_512)
         return fail(false, "its MTU is under 512 bytes");
-    return (rail->is_roce ? judge_roce : judge_infiniband)(inquiry, candidate);
+    return (rail->is_roce ? judge_roce : judge_infiniband)(query, candidate);
 }

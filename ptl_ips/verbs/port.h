@@ -20,7 +20,7 @@ struct candidate {
 };
 
 /* What a port is judged from. */
-struct inquiry {
+struct port_query {
     const struct ips_settings *settings;
     struct interfaces interfaces;
     struct ibv_context *context;
@@ -28,7 +28,7 @@ struct inquiry {
 };
 
 /* Fills in the candidate's rail, fabric and speed, or explains why it cannot serve. */
-bool port_judge(struct inquiry *inquiry, struct candidate *candidate);
+bool port_judge(struct port_query *query, struct candidate *candidate);
 
 /* Brings an open rail up to date after an event. Its GID and partition stay the same. */
 void rail_refresh(struct rail *rail);

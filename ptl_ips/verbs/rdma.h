@@ -62,8 +62,8 @@ void rdma_on_ways(struct rdma *rdma);
 void rdma_on_event(struct rdma *rdma, size_t rail, const struct ibv_async_event *event);
 
 bool rdma_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
-                 struct ptl_key *sealed);
-bool rdma_conceal(struct ptl_link *link, const struct ptl_key *sealed);
+                 struct ptl_key *packed);
+bool rdma_conceal(struct ptl_link *link, const struct ptl_key *packed);
 void rdma_read(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
 void rdma_write(struct ptl_link *link, const struct ptl_span *span, struct ptl_op *op);
 void rdma_add_region(struct ptl *ptl, const struct ptl_region *theirs);

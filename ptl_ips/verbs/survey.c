@@ -30,11 +30,11 @@ static size_t place_in(const char *list, const char *port)
     return *list ? SIZE_MAX : 0;
 }
 
-static bool add_device(struct survey *survey, struct inquiry *inquiry, struct ibv_device *device)
+static bool add_device(struct survey *survey, struct port_query *query, struct ibv_device *device)
 {
     struct ibv_device_attr limits = {};
-    inquiry->context = ibv.open_device(device);
-    int error = inquiry->context ? ibv.query_device(inquiry->context, &limits) : errno;
+    query->context = ibv.open_device(device);
+    int error = query->context ? ibv.query_device(query->context, &limits) : errno;
     size_t ports = max_size(limits.phys_port_cnt, 1);
     struct candidate *all = reallocarray(survey->at, survey->count + ports, sizeof *all);
     for (unsigned port = 1; all && port <= ports; port++) {
@@ -44,14 +44,14 @@ static bool add_device(struct survey *survey, struct inquiry *inquiry, struct ib
                                          .rail = { .limits = limits, .port = (uint8_t)port } };
         struct rail *rail = &candidate->rail;
         snprintf(rail->name, sizeof rail->name, "%s:%u", device->name, rail->port);
-        candidate->place = place_in(inquiry->settings->net.ports, rail->name);
+        candidate->place = place_in(query->settings->net.ports, rail->name);
         if (!limits.phys_port_cnt)
             explain("it cannot be opened: %s", strerror(error));
-        if (!limits.phys_port_cnt || !port_judge(inquiry, candidate))
+        if (!limits.phys_port_cnt || !port_judge(query, candidate))
             candidate_reject(candidate);
     }
-    if (inquiry->context)
-        ibv.close_device(inquiry->context);
+    if (query->context)
+        ibv.close_device(query->context);
     return all;
 }
 
@@ -127,12 +127,12 @@ skua_err survey_take(struct survey *survey, const struct ips_settings *settings)
     if (!survey->devices[0])
         return fail(SKUA_ERR_SYSTEM, "libibverbs cannot use this host's RDMA devices; install "
                                      "ibverbs-providers, and check /dev/infiniband");
-    struct inquiry inquiry = { .settings = settings };
-    interfaces_find(&(struct net_choice){}, &inquiry.interfaces);
+    struct port_query query = { .settings = settings };
+    interfaces_find(&(struct net_choice){}, &query.interfaces);
     bool added = true;
     for (struct ibv_device **device = survey->devices; added && *device; device++)
-        added = add_device(survey, &inquiry, *device);
-    free(inquiry.interfaces.at);
+        added = add_device(survey, &query, *device);
+    free(query.interfaces.at);
     if (!added)
         return fail(SKUA_ERR_MEMORY, "out of memory");
     qsort(survey->at, survey->count, sizeof *survey->at, compare);

@@ -7,7 +7,8 @@ IPS_SIMULATED := test/ips/sim.c test/ips/engine.c $(wildcard base/*.c) \
 	$(filter-out ptl_ips/udp% ptl_ips/interfaces.c,$(wildcard ptl_ips/*.c))
 
 $(BUILD)/test/ips/protocol: LIBS = -lcmocka
-$(BUILD)/test/ips/protocol: $(call objects,test/ips/protocol.c $(IPS_SIMULATED))
+$(BUILD)/test/ips/protocol: $(call objects,$(wildcard test/ips/protocol/*.c) test/support/cases.c \
+		$(IPS_SIMULATED))
 	$(link-program)
 
 $(BUILD)/test/ips/udp: LIBS = -lcmocka

@@ -59,6 +59,25 @@ TEST(sends_that_were_queued_at_once_do_not_all_become_a_backlog, LANES)
     receive_flood(&pair, sends, FLOOD);
 }
 
+static HANDLER(ignore)
+{
+}
+
+TEST(a_backlog_that_has_gone_does_not_hold_back_later_sends, LANES)
+{
+    static skua_req sends[FLOOD];
+    struct pair pair = pair_open();
+    for (size_t i = 0; i < FLOOD; i++)
+        send_big(&pair, i, &sends[i]);
+    receive_flood(&pair, sends, FLOOD);
+    settle(pair.a, pair.to_b);
+    skua_am_register(pair.b->ep, 0, ignore, nullptr);
+    for (int i = 0; i < 64; i++)
+        assert_ok(skua_am_request(
+            pair.to_b, &(skua_am){ .flags = SKUA_AM_NO_COPY, .payload = bytes, .length = BIG }));
+    assert_ok(finish(post_send(pair.to_b, numbered(1, BIG))));
+}
+
 /* The receiver keeps up, so no send is ever refused for lack of room. */
 TEST(sender_that_polls_only_when_it_must_is_held_back_too, LANES)
 {

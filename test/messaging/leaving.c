@@ -44,6 +44,20 @@ TEST(connect_to_a_peer_that_came_and_went_gives_its_messages, PEERS | MAILBOX)
     expect_letter(post_recv(b, any_tag(peer), 100), peer, numbered(1, 100));
 }
 
+TEST(a_later_transport_does_not_hide_what_a_closed_peer_left, LANES)
+{
+    setenv("SKUA_DEVICES", "shm,udp", true);
+    struct node *a = node_open(), *b = node_open(), *bystander = node_open();
+    assert_ok(finish(await(post_send(dial(a, b), numbered(1, 100)))));
+    assert_ok(finish(await(post_send(dial(bystander, b), numbered(2, 100)))));
+    assert_ok(node_close(a, SKUA_FOREVER));
+    skua_epaddr *peer;
+    skua_connect(b->ep, &a->addr, &peer);
+    assert_non_null(peer);
+    expect_letter(post_recv(b, any_tag(peer), 100), peer, numbered(1, 100));
+    expect_letter(post_recv(b, any_tag(nullptr), 100), dial(b, bystander), numbered(2, 100));
+}
+
 static void *close_node(void *node)
 {
     assert_ok(node_close(node, SKUA_FOREVER));

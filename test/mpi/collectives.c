@@ -133,3 +133,13 @@ TEST(collectives, communicators_renumber_ranks_and_are_reused)
             MPI_Comm_free(&comms[i]);
     }
 }
+
+/* test/mpi/semantics counts the messages. */
+TEST(rounds, a_thousand_barriers_and_sums)
+{
+    for (int i = 0, sum; i < 1000; i++) {
+        MPI_Barrier(comm);
+        MPI_Allreduce(&i, &sum, 1, MPI_INT, MPI_SUM, comm);
+        assert_int_equal(sum, i * ranks);
+    }
+}

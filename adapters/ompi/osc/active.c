@@ -9,37 +9,14 @@ static skua_tag tag_for(const struct target *receiver, enum news news)
     return (skua_tag){ receiver->card.serial, WINDOW_TAG | news };
 }
 
-struct letter {
-    skua_req req;
-    int error;
-};
-
-static void free_letter(skua_req *req)
-{
-    free(container_of(req, struct letter, req));
-}
-
-static OUTLINE skua_err tell_later(skua_epaddr *peer, skua_tag tag, int error)
-{
-    struct letter *letter = malloc(sizeof *letter);
-    if (!letter)
-        return fail(SKUA_ERR_MEMORY, "no memory to synchronise a window");
-    letter->error = error;
-    skua_send send = {
-        .to = peer, .tag = tag, .data = &letter->error, .length = sizeof error, .done = free_letter
-    };
-    skua_err err = skua_mq_isend(&send, &letter->req);
-    if (err)
-        free(letter);
-    return err;
-}
-
 static int tell(struct window *window, int rank, enum news news, int error)
 {
     skua_epaddr *peer = window_peer(window, rank);
     skua_tag tag = tag_for(&window->targets[rank], news);
-    skua_err err = peer ? skua_mq_try_send(peer, tag, &error, sizeof error) : SKUA_ERR_UNREACHABLE;
-    return pml_failure(err == SKUA_AGAIN ? tell_later(peer, tag, error) : err);
+    skua_err err = SKUA_ERR_UNREACHABLE;
+    while (peer && (err = skua_mq_send_copy(peer, tag, &error, sizeof error)) == SKUA_AGAIN)
+        pml_progress();
+    return pml_failure(err);
 }
 
 static skua_match match_for(struct window *window, int rank, enum news news)

@@ -26,7 +26,7 @@ static uint32_t known_rkey(const struct chunk *chunk, const struct lane *lane)
 
 /* ---- Choosing a lane ---- */
 
-static bool is_large(const struct job *job)
+static bool is_large(const struct rdma_job *job)
 {
     return job->size >= WORTH_PINNING;
 }
@@ -86,7 +86,7 @@ static bool expects_a_lane(const struct partner *partner)
 
 static bool reach_memory(struct chunk *chunk)
 {
-    const struct job *job = chunk->job;
+    const struct rdma_job *job = chunk->job;
     struct rdma *rdma = job->partner->rdma;
     struct track *track = chunk->lane->track;
     char *local = local_part(chunk);
@@ -113,7 +113,7 @@ static bool reach_memory(struct chunk *chunk)
 
 static void post(struct chunk *chunk, uint32_t rkey)
 {
-    const struct job *job = chunk->job;
+    const struct rdma_job *job = chunk->job;
     struct lane *lane = chunk->lane;
     uint64_t remote = (job->key.address & ~KEY_IN_PIECES) + job->offset + chunk->at;
     struct ibv_sge bin, part = { (uintptr_t)(chunk->bounce ? chunk->bounce : local_part(chunk)),
@@ -149,7 +149,7 @@ static void post(struct chunk *chunk, uint32_t rkey)
 
 static void ask_for_piece(struct chunk *chunk)
 {
-    const struct job *job = chunk->job;
+    const struct rdma_job *job = chunk->job;
     struct note_piece piece = { .exposure = job->key.exposure,
                                 .number = chunk->at / job->stride,
                                 .oldest = job_oldest_byte(job) / job->stride,
@@ -184,7 +184,7 @@ static void board(struct chunk *chunk, struct lane *lane)
 
 bool chunk_place(struct chunk *chunk)
 {
-    struct job *job = chunk->job;
+    struct rdma_job *job = chunk->job;
     if (!job->failed) {
         lanes_call(job->partner, is_large(job));
         struct lane *lane = choose_lane(chunk);
@@ -232,7 +232,7 @@ void chunk_unplace(struct chunk *chunk)
 
 void chunk_on_completion(struct chunk *chunk)
 {
-    const struct job *job = chunk->job;
+    const struct rdma_job *job = chunk->job;
     struct rdma *rdma = job->partner->rdma;
     if (chunk->bounce && !job->is_write)
         memcpy(local_part(chunk), chunk->bounce, chunk->size);

@@ -148,7 +148,7 @@ static bool expose(struct rdma *rdma, struct ptl_link *link, void *base, size_t 
 }
 
 bool rdma_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access access,
-                 struct ptl_key *sealed)
+                 struct ptl_key *packed)
 {
     struct rdma *rdma = verbs_rdma(link->ptl);
     if (access != PTL_READABLE || !size || !rdma->most_pairs)
@@ -157,13 +157,13 @@ bool rdma_expose(struct ptl_link *link, void *base, size_t size, enum ptl_access
     int cancel = cancel_off();
     bool exposed = expose(rdma, link, base, size, &key);
     cancel_restore(cancel);
-    key_seal(key, sealed);
+    key_pack(key, packed);
     return exposed;
 }
 
-bool rdma_conceal(struct ptl_link *link, const struct ptl_key *sealed)
+bool rdma_conceal(struct ptl_link *link, const struct ptl_key *packed)
 {
-    struct key key = key_open(sealed);
+    struct key key = key_unpack(packed);
     struct exposure *exposure =
         key_is_in_pieces(&key) ? find(verbs_rdma(link->ptl), link, key.exposure) : nullptr;
     if (exposure) {

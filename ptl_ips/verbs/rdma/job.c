@@ -7,7 +7,7 @@ enum {
     STRIPE = 256 * KIB,
 };
 
-static void end_if_over(struct job *job)
+static void end_if_over(struct rdma_job *job)
 {
     if (!list_empty(&job->chunks) || (job->cut < job->size && !job->failed))
         return;
@@ -16,13 +16,13 @@ static void end_if_over(struct job *job)
     list_append(&job->partner->rdma->ended_jobs, &job->link);
 }
 
-static void stop_cutting(struct job *job)
+static void stop_cutting(struct rdma_job *job)
 {
     list_remove(&job->link);
     list_append(&job->partner->cut_jobs, &job->link);
 }
 
-static void fail_job(struct job *job)
+static void fail_job(struct rdma_job *job)
 {
     job->failed = true;
     stop_cutting(job);
@@ -31,7 +31,7 @@ static void fail_job(struct job *job)
 
 void job_end_chunk(struct chunk *chunk, bool succeeded)
 {
-    struct job *job = chunk->job;
+    struct rdma_job *job = chunk->job;
     list_remove(&chunk->link);
     list_remove(&chunk->job_link);
     pool_put(&job->partner->rdma->chunk_pool, chunk);
@@ -43,13 +43,13 @@ void job_end_chunk(struct chunk *chunk, bool succeeded)
 
 /* ---- Cutting ---- */
 
-static bool is_far_ahead(const struct job *job)
+static bool is_far_ahead(const struct rdma_job *job)
 {
     return key_is_in_pieces(&job->key) && !list_empty(&job->chunks) &&
            job->cut - job_oldest_byte(job) >= PIECE_WINDOW * job->stride;
 }
 
-static void cut_chunk(struct job *job)
+static void cut_chunk(struct rdma_job *job)
 {
     struct partner *partner = job->partner;
     struct chunk *chunk = pool_get(&partner->rdma->chunk_pool);
@@ -83,7 +83,7 @@ static bool advance(struct partner *partner)
                 return false;
         if (list_empty(&partner->uncut_jobs))
             return true;
-        struct job *job = container_of(partner->uncut_jobs.next, struct job, link);
+        struct rdma_job *job = container_of(partner->uncut_jobs.next, struct rdma_job, link);
         if (is_far_ahead(job))
             return false;
         cut_chunk(job);
@@ -99,14 +99,14 @@ void jobs_resume(struct rdma *rdma)
 
 /* ---- Ending ---- */
 
-static void job_free(struct job *job)
+static void job_free(struct rdma_job *job)
 {
     job->partner->jobs--;
     list_remove(&job->link);
     pool_put(&job->partner->rdma->job_pool, job);
 }
 
-static void report(struct job *job)
+static void report(struct rdma_job *job)
 {
     struct ptl_op *op = job->op;
     bool failed = job->failed;
@@ -119,7 +119,7 @@ int jobs_report(struct rdma *rdma)
 {
     int count = 0;
     for (; !list_empty(&rdma->ended_jobs); count++)
-        report(container_of(rdma->ended_jobs.next, struct job, link));
+        report(container_of(rdma->ended_jobs.next, struct rdma_job, link));
     return count;
 }
 
@@ -128,9 +128,9 @@ void jobs_free(struct partner *partner)
     list_each (link, &partner->unplaced_chunks)
         job_end_chunk(container_of(link, struct chunk, link), false);
     list_each (link, &partner->uncut_jobs)
-        job_free(container_of(link, struct job, link));
+        job_free(container_of(link, struct rdma_job, link));
     list_each (link, &partner->rdma->ended_jobs) {
-        struct job *job = container_of(link, struct job, link);
+        struct rdma_job *job = container_of(link, struct rdma_job, link);
         if (job->partner == partner)
             job_free(job);
     }
@@ -138,7 +138,7 @@ void jobs_free(struct partner *partner)
 
 /* ---- Starting ---- */
 
-static void plan(struct job *job)
+static void plan(struct rdma_job *job)
 {
     const struct rdma *rdma = job->partner->rdma;
     if (key_is_in_pieces(&job->key)) {
@@ -159,18 +159,18 @@ static void start(struct ptl_link *link, const struct ptl_span *span, struct ptl
 {
     struct rdma *rdma = verbs_rdma(link->ptl);
     struct partner *partner = partner_get(rdma, link);
-    struct job *job = partner ? pool_get(&rdma->job_pool) : nullptr;
+    struct rdma_job *job = partner ? pool_get(&rdma->job_pool) : nullptr;
     if (!job) {
         op->done(op, false);
         return;
     }
-    *job = (struct job){ .partner = partner,
-                         .op = op,
-                         .key = key_open(span->key),
-                         .local = span->local,
-                         .offset = span->offset,
-                         .size = span->size,
-                         .is_write = is_write };
+    *job = (struct rdma_job){ .partner = partner,
+                              .op = op,
+                              .key = key_unpack(span->key),
+                              .local = span->local,
+                              .offset = span->offset,
+                              .size = span->size,
+                              .is_write = is_write };
     list_init(&job->chunks);
     list_append(&partner->uncut_jobs, &job->link);
     partner->jobs++;

@@ -72,16 +72,16 @@ constexpr uint64_t KEY_IN_PIECES = UINT64_C(1) << 63;
 static_assert(sizeof(struct note) == 56 && sizeof(struct key) == sizeof(struct ptl_key),
               "a new layout needs a new WIRE_VERSION");
 
-static inline struct key key_open(const struct ptl_key *sealed)
+static inline struct key key_unpack(const struct ptl_key *packed)
 {
     struct key key;
-    memcpy(&key, sealed, sizeof key);
+    memcpy(&key, packed, sizeof key);
     return key;
 }
 
-static inline void key_seal(struct key key, struct ptl_key *sealed)
+static inline void key_pack(struct key key, struct ptl_key *packed)
 {
-    memcpy(sealed, &key, sizeof key);
+    memcpy(packed, &key, sizeof key);
 }
 
 static inline bool key_is_in_pieces(const struct key *key)

@@ -44,7 +44,7 @@ struct rdma *rdma_open(const struct rdma_params *params)
         .largest_piece = largest_piece(params),
         .repeat_at = NEVER,
         .sweep_at = NEVER,
-        .job_pool.size = sizeof(struct job),
+        .job_pool.size = sizeof(struct rdma_job),
         .chunk_pool.size = sizeof(struct chunk),
         .pin_pool.size = sizeof(struct pin),
     };

@@ -143,7 +143,7 @@ bool region_holds(const struct rdma *rdma, const void *base, size_t size)
     return region;
 }
 
-static bool grant(struct rdma *rdma, struct region *region, int access, struct ptl_key *sealed)
+static bool grant(struct rdma *rdma, struct region *region, int access, struct ptl_key *packed)
 {
     if (!region->disguise && getrandom(&region->disguise, sizeof region->disguise, 0) < 0)
         return false;
@@ -156,7 +156,7 @@ static bool grant(struct rdma *rdma, struct region *region, int access, struct p
         key.rkeys[i] = mr ? mr->rkey : 0;
         granted |= key.rkeys[i] != 0;
     }
-    key_seal(key, sealed);
+    key_pack(key, packed);
     return granted;
 }
 

@@ -129,7 +129,7 @@ struct lane {
     struct question call;
 };
 
-struct job {
+struct rdma_job {
     struct list link; /* In its partner's uncut_jobs or cut_jobs, or in ended_jobs. */
     struct partner *partner;
     struct ptl_op *op;
@@ -144,7 +144,7 @@ struct job {
 struct chunk {
     struct list job_link;
     struct list link; /* In its lane's posted or asking, or in unplaced_chunks. */
-    struct job *job;
+    struct rdma_job *job;
     struct lane *lane;
     size_t at, size;
     uint32_t lkey;
@@ -165,7 +165,7 @@ static inline size_t rail_number(const struct rdma *rdma, const struct track *tr
 }
 
 /* Where the first of its unfinished chunks starts. It must have one. */
-static inline size_t job_oldest_byte(const struct job *job)
+static inline size_t job_oldest_byte(const struct rdma_job *job)
 {
     return container_of(job->chunks.next, struct chunk, job_link)->at;
 }
