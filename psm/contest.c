@@ -3,16 +3,16 @@
 /* Copies between trials: few at first, so that a short job gains too. */
 enum { LEAST_PATIENCE = 24, MOST_PATIENCE = 768 };
 
-unsigned contest_choose(struct contest *contest, unsigned ways)
+unsigned contest_choose(struct contest *contest, unsigned ways, unsigned trial_length)
 {
     unsigned turn = contest->since_trial++, trial_at = LEAST_PATIENCE + contest->patience;
     if (likely(turn < trial_at))
         return contest->leader;
-    if (turn + 1 == trial_at + (ways - 1) * CONTEST_SAMPLES) {
+    if (turn + 1 == trial_at + (ways - 1) * trial_length) {
         contest->since_trial = 0;
         contest->patience = (uint16_t)min_size(2UL * trial_at, MOST_PATIENCE);
     }
-    return (contest->leader + 1 + (turn - trial_at) / CONTEST_SAMPLES) % ways;
+    return (contest->leader + 1 + (turn - trial_at) / trial_length) % ways;
 }
 
 /* The least, because interrupts and cold caches only ever add. */

@@ -17,8 +17,9 @@ struct contest {
     uint16_t since_trial, patience;
 };
 
-/* The way for the next copy, which is below ways. */
-unsigned contest_choose(struct contest *contest, unsigned ways);
+/* The way for the next copy, which is below ways. A trial gives each way that many copies, of which
+ * the last CONTEST_SAMPLES count. */
+unsigned contest_choose(struct contest *contest, unsigned ways, unsigned trial_length);
 void contest_record(struct contest *contest, unsigned way, uint32_t cost);
 
 /* Picoseconds for each byte of a copy that began at started and has just ended. Never 0. */

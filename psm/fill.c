@@ -8,6 +8,7 @@ enum {
     LONGER_FRAME = 8 * KIB,
     /* Little of such a message would stay in the cache for the application to read. */
     HUGE_MESSAGE = 8 * MIB,
+    FRAME_SURCHARGE = 35,
 };
 
 struct turn {
@@ -19,7 +20,7 @@ struct turn {
 /* The fences keep earlier stores out of the time, and the copy's last ones in it. */
 static struct turn begin_turn(struct contest *contest)
 {
-    struct turn turn = { contest, contest_choose(contest, COPY_WAYS), 0 };
+    struct turn turn = { contest, contest_choose(contest, COPY_WAYS, CONTEST_SAMPLES), 0 };
     if (turn.way != contest->leader || contest->since_trial % COPIES_PER_SAMPLE == 1) {
         atomic_thread_fence(memory_order_seq_cst);
         turn.started = clock_now();
@@ -27,14 +28,16 @@ static struct turn begin_turn(struct contest *contest)
     return turn;
 }
 
-static void end_turn(const struct turn *turn, size_t size)
+/* Bytes that pass the cache cost their reader more too, which the surcharge stands for. */
+static void end_turn(const struct turn *turn, size_t size, uint32_t surcharge_percent)
 {
     if (!turn->started || !size)
         return;
     atomic_thread_fence(memory_order_seq_cst);
     uint32_t cost = copy_cost(turn->started, size);
-    /* Whoever reads those bytes will have to go to memory too. */
-    contest_record(turn->contest, turn->way, turn->way == COPY_PAST_CACHE ? cost + cost / 8 : cost);
+    if (turn->way == COPY_PAST_CACHE)
+        cost += (uint32_t)((uint64_t)cost * surcharge_percent / 100);
+    contest_record(turn->contest, turn->way, cost);
 }
 
 static size_t fill_by(enum copy_way way, skua_ep *ep, void *frame, const struct user_data *from,
@@ -58,7 +61,7 @@ OUTLINE size_t fill_long(skua_epaddr *peer, void *frame, const struct user_data 
                                   : size < LONGER_FRAME ? &fills->shorter
                                                         : &fills->longer);
     size = fill_by(turn.way, peer->ep, frame, from, offset, size);
-    end_turn(&turn, size);
+    end_turn(&turn, size, FRAME_SURCHARGE);
     return size;
 }
 
@@ -80,5 +83,5 @@ void drain_frame(skua_epaddr *peer, const struct user_buffer *to, size_t offset,
     }
     struct turn turn = begin_turn(&peer->route->fills.huge_receives);
     copy_by(turn.way, (char *)to->buffer + offset, frame, size);
-    end_turn(&turn, size);
+    end_turn(&turn, size, 0);
 }

@@ -7,7 +7,7 @@
 #include "psm/contest.h"
 #include "psm/copy.h"
 
-enum { FILL_STAGE = 16 * KIB };
+enum { FILL_STAGE = 17 * KIB }; /* Holds a frame of a stream in shared memory. */
 
 /* For one peer. */
 struct fills {

@@ -11,8 +11,14 @@
 
 enum { ROUTE_SIZES = 4 };
 
+/* What has a contest to itself. */
+struct traffic {
+    size_t length;
+    bool both_ways; /* The peer has a message of ours to take meanwhile. */
+};
+
 struct route {
-    struct contest contests[ROUTE_SIZES]; /* One for each range of message sizes. */
+    struct contest contests[2][ROUTE_SIZES];
     struct fills fills;
     /* Whether the peer is doing its share. */
     bool heard, sender_away;
@@ -21,9 +27,9 @@ struct route {
 
 /* Allocates *route if need be. Returns false if out of memory. */
 bool route_prepare(struct route **route);
-enum bulk_way route_choose(struct route *route, size_t length);
+enum bulk_way route_choose(struct route *route, struct traffic traffic);
 
-/* What all the copies of a byte have cost, in a message of this length. */
-void route_record(struct route *route, size_t length, enum bulk_way way, uint32_t cost);
+/* What all the copies of a byte have cost. */
+void route_record(struct route *route, struct traffic traffic, enum bulk_way way, uint32_t cost);
 
 #endif

@@ -24,7 +24,8 @@ struct sink {
     size_t share;       /* Up to here the sender was asked. */
     bool keyed, may_read;
     bool active;
-    bool timed; /* One of its copies has gone into the route's evidence. */
+    bool both_ways; /* When it became active. */
+    bool timed;     /* One of its copies has gone into the route's evidence. */
     struct ptl_key their_key;
     size_t reading;
     struct ptl_op read_op;
@@ -43,6 +44,12 @@ static void sinks_activate(skua_epaddr *peer);
 static bool is_whole(const struct sink *sink)
 {
     return sink->front >= sink->back;
+}
+
+/* The sender serves sinks in turn. */
+static bool is_first(const struct sink *sink)
+{
+    return sink->transfer.peer->sinks.next == &sink->transfer.link;
 }
 
 static void end(struct transfer *transfer, skua_err err)
@@ -145,6 +152,11 @@ static size_t wanted(const struct sink *sink)
     return sink->transfer.request->status.received;
 }
 
+static struct traffic traffic_of(const struct sink *sink)
+{
+    return (struct traffic){ wanted(sink), sink->both_ways };
+}
+
 static void read_chunk(struct sink *sink, size_t down_to, size_t chunk)
 {
     struct ptl_link *link = sink->transfer.peer->link;
@@ -168,11 +180,12 @@ static void activate(struct sink *sink)
     enum bulk_way way = peer->ep->settings.bulk;
     /* A peer that has a message of ours to take is busy enough without writing half of this one.
      * Where ranks share cores, it is probably not even running. */
-    bool alone = way == BULK_AUTO && (peer->open_sources || ep_is_crowded(peer->ep));
+    sink->both_ways = peer->open_sources;
+    bool alone = way == BULK_AUTO && (sink->both_ways || ep_is_crowded(peer->ep));
     if (way == BULK_AUTO)
-        way = ep_is_crowded(peer->ep) ? BULK_DIRECT : route_choose(peer->route, wanted(sink));
+        way = ep_is_crowded(peer->ep) ? BULK_DIRECT : route_choose(peer->route, traffic_of(sink));
     sink->active = true;
-    if (peer->sinks.next == &sink->transfer.link)
+    if (is_first(sink))
         peer->route->heard_at = clock_now();
 
     size_t half = wanted(sink) / 2 / CACHE_LINE * CACHE_LINE;
@@ -233,7 +246,7 @@ void sink_on_data(skua_epaddr *peer, const struct frame_transfer *frame, size_t 
     drain_frame(peer, &sink->transfer.request->into, sink->front, frame + 1, missing, wanted(sink));
     if (timing && missing) {
         uint32_t ours = copy_cost(started, missing), theirs = frame->head.value;
-        route_record(peer->route, wanted(sink), BULK_STREAM, ours + (theirs ? theirs : ours));
+        route_record(peer->route, traffic_of(sink), BULK_STREAM, ours + (theirs ? theirs : ours));
     }
     sink->timed |= timing;
     sink->front += size;
@@ -263,23 +276,35 @@ static bool sender_has_stalled(skua_epaddr *peer)
     return route->sender_away;
 }
 
+static void read_own_part(struct sink *sink)
+{
+    size_t back = sink->back;
+    nsec_t started = clock_now();
+    read_chunk(sink, sink->share, READ_CHUNK);
+    if (sink->may_read && !sink->timed)
+        route_record(sink->transfer.peer->route, traffic_of(sink), BULK_DIRECT,
+                     copy_cost(started, back - sink->back + sink->reading));
+    sink->timed = true;
+}
+
 /* Returns whether it started a read. */
 static bool read_more(struct sink *sink)
 {
+    skua_epaddr *peer = sink->transfer.peer;
     if (!sink->may_read || sink->reading || is_whole(sink))
         return false;
     if (sink->back > sink->share) {
-        size_t back = sink->back;
-        nsec_t started = clock_now();
-        read_chunk(sink, sink->share, READ_CHUNK);
-        if (sink->may_read && !sink->timed)
-            route_record(sink->transfer.peer->route, wanted(sink), BULK_DIRECT,
-                         copy_cost(started, back - sink->back + sink->reading));
-        sink->timed = true;
+        read_own_part(sink);
         return true;
     }
-    if (!sender_has_stalled(sink->transfer.peer))
+    if (!is_first(sink) || !sender_has_stalled(peer))
         return false;
+    /* Or a sender that came back would write its whole share, and we would have to wait for that.
+     * One that is writing now is only silent. */
+    if (!transfer_conceal(&sink->transfer)) {
+        peer->route->heard = true;
+        return false;
+    }
     read_chunk(sink, sink->front, RESCUE_CHUNK);
     return true;
 }

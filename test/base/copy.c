@@ -56,7 +56,7 @@ static unsigned compete(struct contest *contest, unsigned cheapest, unsigned cop
 {
     unsigned right = 0;
     for (unsigned i = 0; i < copies; i++) {
-        unsigned way = contest_choose(contest, CONTEST_WAYS);
+        unsigned way = contest_choose(contest, CONTEST_WAYS, CONTEST_SAMPLES);
         contest_record(contest, way, (way == cheapest ? 30U : 60U) + (i % 5 ? 0U : 1000U));
         right += way == cheapest;
     }
