@@ -3,6 +3,7 @@
 #define BASE_POOL_H
 
 #include "base/compiler.h"
+#include <stdint.h>
 
 struct pool_item {
     struct pool_item *next;
@@ -26,6 +27,15 @@ static inline void *pool_get(struct pool *pool)
     if (likely(item))
         pool->free = item->next;
     return item;
+}
+
+/* For objects that come back in any order, which the processor cannot foresee. */
+static inline void *pool_get_scattered(struct pool *pool)
+{
+    void *object = pool_get(pool);
+    prefetch_to_write(pool->free);
+    prefetch_to_write((const void *)((uintptr_t)pool->free + pool->size - 1));
+    return object;
 }
 
 static inline void pool_put(struct pool *pool, void *object)

@@ -59,7 +59,7 @@ INLINE const void *frame_outside(const struct receiving *in, const struct slot *
 
 INLINE void foresee(struct link *link, const struct slot *slot, uint32_t received)
 {
-    enum { AHEAD = 3 };
+    enum { AHEAD = 5 };
     /* NOLINTBEGIN(clang-analyzer-core.NullPointerArithm): it takes slot->bytes for nullptr. */
     uint64_t header =
         slot < link->in.lane->slots + MOST_SLOTS - AHEAD ? peek(slot + AHEAD, received + AHEAD) : 0;

@@ -1,12 +1,14 @@
 /* Writing frames into a lane, and into the blocks that all lanes of a sender share. */
 #include "base/membarrier.h"
 #include "ptl_am/shm.h"
+#include <sys/mman.h>
 
 enum {
     /* Enough to keep both cores copying, and few enough to leave some for other peers. */
     BLOCKS_PER_LANE = 8,
     /* Each look at another lane's block may be a cache miss. */
     BLOCKS_TO_SEARCH = 4,
+    REFILLS_TO_GROW = 8,
     SLOTS_TO_PREFETCH = 4,
     BYTES_TO_PREFETCH = 2 * KIB,
     MANY_REFILLS = 8 * MIB / BLOCK_BYTES,
@@ -83,15 +85,26 @@ static struct block *find_used_block(struct shm *shm)
     return nullptr;
 }
 
-/* A new block costs page faults, which only large frames soon earn back. */
-static struct block *find_block(struct shm *shm, size_t frame_size)
+/* One call costs less than a fault for each page. Should it fail, those come after all. */
+static void populate(unsigned char *bytes, size_t size)
 {
-    bool has_new = shm->blocks_used < BLOCKS;
-    struct block *block = has_new && frame_size >= LARGE_FRAME ? nullptr : find_used_block(shm);
-    if (!block && has_new) {
-        block = &shm->blocks[shm->blocks_used++];
-        list_append(&shm->pool, &block->pool_link);
-    }
+    size_t before = (uintptr_t)bytes % (size_t)getpagesize();
+    madvise(bytes - before, before + size, MADV_POPULATE_WRITE);
+}
+
+/* A new block costs page faults, which only a long run of large frames earns back. */
+static struct block *find_block(struct link *link, size_t frame_size)
+{
+    struct shm *shm = link->shm;
+    bool has_new = shm->blocks_used < BLOCKS, large = frame_size >= LARGE_FRAME;
+    bool grows = has_new && large && link->out.refills % REFILLS_TO_GROW == REFILLS_TO_GROW - 1;
+    struct block *block = grows ? nullptr : find_used_block(shm);
+    if (block || !has_new)
+        return block;
+    if (large)
+        populate(shm->hub->blocks + (size_t)shm->blocks_used * BLOCK_BYTES, BLOCK_BYTES);
+    block = &shm->blocks[shm->blocks_used++];
+    list_append(&shm->pool, &block->pool_link);
     return block;
 }
 
@@ -112,7 +125,7 @@ static bool refill(struct link *link, size_t frame_size)
     struct shm *shm = link->shm;
     sending_release_blocks(link, false);
     struct block *block =
-        out->block_count < BLOCKS_PER_LANE ? find_block(shm, frame_size) : nullptr;
+        out->block_count < BLOCKS_PER_LANE ? find_block(link, frame_size) : nullptr;
     if (block) {
         size_t offset = (size_t)(block - shm->blocks) * BLOCK_BYTES;
         block->owner = link;

@@ -103,9 +103,13 @@ struct index_node **index_find(const struct index *index, const struct match_key
     return *place ? place : nullptr;
 }
 
-const struct index_node *index_guess(const struct index *index, const struct match_key *key)
+const struct index_node *index_foresee(struct index *index, const struct match_key *key)
 {
-    return index->buckets[hash_key(index, key) & index->last_bucket];
+    uint64_t due = index->foreseen[0];
+    index->foreseen[0] = index->foreseen[1];
+    index->foreseen[1] = hash_key(index, key);
+    __builtin_prefetch(&index->buckets[index->foreseen[1] & index->last_bucket]);
+    return index->buckets[due & index->last_bucket];
 }
 
 void index_take(struct index *index, struct index_node **place)

@@ -24,6 +24,7 @@ struct index {
     size_t keys;
     size_t last_bucket;
     struct index_node **buckets;
+    uint64_t foreseen[2]; /* Hashes. */
 };
 
 INLINE bool tags_agree(const skua_tag *a, const skua_tag *b, const skua_tag *mask)
@@ -44,8 +45,9 @@ void index_remove(struct index *index, struct index_node *node);
 
 /* The place that holds the oldest node for key, or nullptr if there is none. */
 struct index_node **index_find(const struct index *index, const struct match_key *key);
-/* Most often the node that index_find would give, without touching it. */
-const struct index_node *index_guess(const struct index *index, const struct match_key *key);
+/* Starts to fetch the key's bucket. Returns, without touching it, what is most often the node for
+ * the key of two calls before. */
+const struct index_node *index_foresee(struct index *index, const struct match_key *key);
 /* Removes the node at a place that index_find gave. */
 void index_take(struct index *index, struct index_node **place);
 

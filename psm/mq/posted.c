@@ -62,9 +62,9 @@ OUTLINE FLATTEN void posted_prefetch(const struct posted_queue *queue, skua_epad
 {
     /* The rest of the request, and the part of the caller's own that comes before it. */
     enum { LINES_BEFORE = 3, LINES_AFTER = 1 };
-    for (const struct index *index = queue->indexes; index; index = index->next) {
+    for (struct index *index = queue->indexes; index; index = index->next) {
         const char *node =
-            index->keys ? (const char *)index_guess(index, &(struct match_key){ source, tag })
+            index->keys ? (const char *)index_foresee(index, &(struct match_key){ source, tag })
                         : nullptr;
         for (int line = -LINES_BEFORE; node && line <= LINES_AFTER; line++)
             __builtin_prefetch(node + line * CACHE_LINE);

@@ -45,7 +45,7 @@ static OUTLINE bool index_message(struct unexpected_queue *queue, skua_message *
     for (struct index *index = queue->indexes; index; index = index->next, at = &(*at)->next) {
         if (*at)
             continue;
-        *at = pool_get(&queue->aliases);
+        *at = pool_get_scattered(&queue->aliases);
         if (!*at) {
             drop_indexes(queue);
             return false;
@@ -61,8 +61,9 @@ skua_message *unexpected_add(struct unexpected_queue *queue, skua_epaddr *source
 {
     size += sizeof(skua_message) + (label ? sizeof label : 0);
     size_t size_class = min_size((size - 1) / MESSAGE_CLASS_STEP, MESSAGE_CLASSES);
-    skua_message *message =
-        size_class < MESSAGE_CLASSES ? pool_get(&queue->messages[size_class]) : malloc(size);
+    skua_message *message = size_class < MESSAGE_CLASSES
+                                ? pool_get_scattered(&queue->messages[size_class])
+                                : malloc(size);
     if (!message)
         return nullptr;
     *message = (skua_message){ .key = { source, tag },
@@ -109,6 +110,7 @@ static OUTLINE skua_message *search(struct unexpected_queue *queue, const skua_m
 {
     struct index **place = index_place(&queue->indexes, &match->mask, match->source);
     if (*place) {
+        queue->searches++;
         struct index_node **node =
             index_find(*place, &(struct match_key){ match->source, match->tag });
         return node ? container_of((*node)->key, skua_message, key) : nullptr;
@@ -145,8 +147,11 @@ static OUTLINE void unindex_message(struct unexpected_queue *queue, skua_message
         pool_put(&queue->aliases, alias);
         alias = next;
     }
-    while (queue->indexes && list_empty(&queue->line))
+    if (!list_empty(&queue->line))
+        return;
+    while (queue->indexes && queue->searches <= LONG_SEARCH)
         index_delete(&queue->indexes);
+    queue->searches = 0;
 }
 
 void unexpected_remove(struct unexpected_queue *queue, skua_message *message)

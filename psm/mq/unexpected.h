@@ -1,7 +1,7 @@
 /* Messages that wait for a receive, in the order they came.
  *
  * A long search builds an index of them all for the mask of that receive. Indexes are kept up to
- * date until the queue runs empty. */
+ * date until the queue runs empty with little use made of them. */
 #ifndef PSM_UNEXPECTED_H
 #define PSM_UNEXPECTED_H
 
@@ -35,6 +35,7 @@ struct unexpected_queue {
     struct list line;
     size_t length;
     struct index *indexes;
+    size_t searches; /* Of the indexes, since the line was last empty. */
     struct pool aliases;
     struct pool messages[MESSAGE_CLASSES];
 };
