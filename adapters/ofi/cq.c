@@ -80,8 +80,8 @@ static OUTLINE void linger(struct cq *cq)
         return;
     }
     nsec_t until = clock_now() + LINGER;
-    while (list_empty(&cq->entries)) {
-        if (clock_now() > until) {
+    for (unsigned polls = 1; list_empty(&cq->entries); polls++) {
+        if (polls % POLLS_PER_CLOCK_READ == 0 && clock_now() > until) {
             cq->lingers_to_skip = cq->backoff = (2 * cq->backoff + 1) & MOST_BACKOFF;
             return;
         }

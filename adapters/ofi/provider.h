@@ -261,6 +261,8 @@ INLINE void domain_leave_after_poll(struct domain *domain)
         lock_give_way(&domain->lock);
 }
 
+enum { POLLS_PER_CLOCK_READ = 16 };
+
 /* Returns 0 if there was nothing to do. */
 INLINE int domain_poll(struct domain *domain)
 {

@@ -11,8 +11,6 @@
 
 constexpr nsec_t SPIN = MSEC;
 
-enum { POLLS_PER_CLOCK_READ = 16 };
-
 /* ---- Sleepers ---- */
 
 static void sleeper_init(struct sleeper *sleeper)
