@@ -9,6 +9,7 @@
 enum {
     UDP_BATCH = 8,
     UDP_SLOT = 64 * KIB, /* Holds any datagram, or all that receive offload joins. */
+    UDP_SLOTS_SIZE = (UDP_BATCH + 1) * UDP_SLOT,
     UDP_MAX_PAYLOAD = 65507,
     UDP_QUOTE = 64,
 };

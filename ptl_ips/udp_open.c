@@ -337,7 +337,7 @@ static skua_err open_udp(const struct ptl_params *params, struct ptl **ptl)
                                    .max_train = UDP_MAX_PAYLOAD,
                                    .max_packets = TRAIN_MAX_PACKETS };
     udp->socket = -1;
-    udp->slots = aligned_alloc(CACHE_LINE, (size_t)(UDP_BATCH + 1) * UDP_SLOT);
+    udp->slots = aligned_alloc(CACHE_LINE, UDP_SLOTS_SIZE);
     skua_err err = interfaces_find(&ips_settings_of(params)->net, &udp->interfaces);
     if (!err && !udp->slots)
         err = fail(SKUA_ERR_MEMORY, "out of memory");

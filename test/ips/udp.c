@@ -24,7 +24,7 @@ static void a_train_to_a_dead_port_bounces(bool segments)
     struct udp udp = { .socket = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0),
                        .family = AF_INET,
                        .segments = segments,
-                       .slots = malloc((size_t)UDP_BATCH * UDP_SLOT) };
+                       .slots = malloc(UDP_SLOTS_SIZE) };
     assert_return_code(setsockopt(udp.socket, SOL_IP, IP_RECVERR, &(int){ 1 }, sizeof(int)), 0);
     udp_prepare_batch(&udp);
     struct path path;
