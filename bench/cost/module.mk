@@ -5,5 +5,7 @@ $(COST): $(call objects,bench/cost/cost.c) $(LIBSKUA) | $(BUILD)/bin/mpspawn
 	$(link-program)
 
 .PHONY: bench-cost
-bench-cost: $(COST) $(BUILD)/test/ips/protocol
+bench-cost:
+	@scripts/install-packages $(PACKAGES) libcmocka-dev
+	+@$(MAKE) --no-print-directory --silent -j$$(nproc) $(COST) $(BUILD)/test/ips/protocol
 	@BUILD=$(BUILD) bench/cost/run
