@@ -318,6 +318,11 @@ skua_err skua_disconnect(skua_epaddr *peer, uint64_t timeout)
         ep_leave(ep);
         return cannot_wait();
     }
+    /* A callback that was queued before may still name it. */
+    if (peer->disconnected) {
+        ep_leave(ep);
+        return SKUA_OK;
+    }
     /* Two peers that disconnect at once must not each wait for the other to receive. */
     peer->leaving = true;
     mq_drop_messages(ep, peer);

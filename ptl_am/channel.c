@@ -101,12 +101,12 @@ static bool turn_away_unseen(struct shm *shm)
     return was_waiting;
 }
 
-bool channel_accept(struct shm *shm)
+bool channel_accept(struct shm *shm, bool may_turn_away)
 {
     int fd =
         close_in_children(accept4(shm->listener, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (fd < 0)
-        return (errno == EMFILE || errno == ENFILE) && turn_away_unseen(shm);
+        return may_turn_away && (errno == EMFILE || errno == ENFILE) && turn_away_unseen(shm);
     struct channel *stranger;
     if (adopt(shm, fd, &stranger))
         shm->turned_away++;

@@ -98,7 +98,7 @@ static skua_err advance(struct link *link)
 /* Whether a hello from this endpoint waits to be heard. */
 static bool has_called(struct shm *shm, uint64_t epid)
 {
-    while (channel_accept(shm))
+    while (channel_accept(shm, false))
         continue;
     list_each (item, &shm->strangers) {
         struct channel *stranger = container_of(item, struct channel, strangers_link);
@@ -306,7 +306,8 @@ static int hear_stranger(struct shm *shm, struct channel *stranger)
 static int accept_strangers(struct shm *shm)
 {
     int events = 0;
-    for (struct list *last = shm->strangers.prev; channel_accept(shm); last = shm->strangers.prev) {
+    for (struct list *last = shm->strangers.prev; channel_accept(shm, true);
+         last = shm->strangers.prev) {
         events++;
         if (last != shm->strangers.prev)
             hear_stranger(shm, container_of(shm->strangers.prev, struct channel, strangers_link));
@@ -409,7 +410,7 @@ int handshake_serve(struct shm *shm)
          events < EVENTS_PER_SERVING && epoll_wait(shm->ptl.fd, &event, 1, 0) == 1; events++) {
         struct channel *channel = event.data.ptr;
         if (!channel)
-            accept_strangers(shm);
+            hear_all_strangers(shm); /* Those accepted before come first. */
         else if (channel->link)
             hear_link(channel);
         else

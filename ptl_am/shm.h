@@ -147,8 +147,9 @@ void shm_disconnect(struct ptl_link *base);
 skua_err channel_listen(struct shm *shm);
 /* SKUA_AGAIN if the peer's queue is full. */
 skua_err channel_dial(struct link *link);
-/* Adds one stranger. Returns false if none was waiting. */
-bool channel_accept(struct shm *shm);
+/* Adds one stranger, or for lack of a descriptor may turn it away. Returns false if it did neither.
+ */
+bool channel_accept(struct shm *shm, bool may_turn_away);
 void channel_close(struct shm *shm, struct channel **channel);
 /* Returns whether the peer's end of the socket is now readable. */
 COLD bool channel_poke(struct link *link);

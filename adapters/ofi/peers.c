@@ -15,10 +15,13 @@ static void add_holders(skua_epaddr *peer, intptr_t change)
     skua_epaddr_set_context(peer, (void *)((intptr_t)skua_epaddr_context(peer) + change));
 }
 
-void ofi_release_if_finished(skua_epaddr *peer)
+void ofi_release_if_finished(struct domain *domain, skua_epaddr *peer)
 {
-    if (skua_epaddr_error(peer) && !skua_epaddr_context(peer) &&
-        skua_mq_probe(skua_epaddr_ep(peer), &(skua_match){ .source = peer }, nullptr) != SKUA_OK)
+    if (!skua_epaddr_error(peer) || skua_epaddr_context(peer))
+        return;
+    if (skua_mq_probe(skua_epaddr_ep(peer), &(skua_match){ .source = peer }, nullptr) == SKUA_OK)
+        domain->has_kept_lost_peers = true;
+    else
         skua_disconnect(peer, 0);
 }
 
@@ -29,7 +32,7 @@ static void on_error(void *context, skua_epaddr *peer, skua_err err)
         return;
     if (err != SKUA_ERR_CLOSED)
         log_line("%s", skua_last_error());
-    ofi_release_if_finished(peer);
+    ofi_release_if_finished(ep->domain, peer);
 }
 
 static bool grow_table(struct endpoint *ep)
@@ -70,7 +73,7 @@ void ofi_forget_peer(struct endpoint *ep, fi_addr_t index)
     /* A report of its loss that is due would release it too, so that must run first. */
     skua_ep_lock(ep->skua);
     add_holders(peer, -1);
-    ofi_release_if_finished(peer);
+    ofi_release_if_finished(ep->domain, peer);
     skua_ep_unlock(ep->skua);
 }
 

@@ -45,9 +45,10 @@ struct domain {
     void *keys;
     struct fabric *fabric;
     size_t users;
-    bool counts_accesses; /* FI_RMA_EVENT */
-    bool automatic;       /* FI_PROGRESS_AUTO */
-    bool has_sent;        /* Since a read last found nothing. */
+    bool counts_accesses;     /* FI_RMA_EVENT */
+    bool automatic;           /* FI_PROGRESS_AUTO */
+    bool has_sent;            /* Since a read last found nothing. */
+    bool has_kept_lost_peers; /* For the sake of their messages. */
     bool has_thread;
     _Atomic bool stop_thread;
     pthread_t thread;
@@ -207,7 +208,7 @@ int ofi_attach(struct endpoint *ep);
 void ofi_detach(struct endpoint *ep);
 /* So that a server does not grow with each client that has come and gone. In a callback, or with
  * the skua_ep locked. */
-COLD void ofi_release_if_finished(skua_epaddr *peer);
+COLD void ofi_release_if_finished(struct domain *domain, skua_epaddr *peer);
 /* Returns 0 or a negative code. *peer may be one that is lost. */
 COLD int ofi_connect(struct endpoint *ep, fi_addr_t index, skua_epaddr **peer);
 void ofi_forget_peer(struct endpoint *ep, fi_addr_t index);

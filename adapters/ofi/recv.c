@@ -32,8 +32,8 @@ INLINE void finish(struct op *op)
 /* That may have been the last message that a lost peer left. */
 INLINE void let_go_of_source(const struct endpoint *ep, skua_epaddr *source)
 {
-    if (source && unlikely(skua_epaddr_error(source)) && !ep->closing)
-        ofi_release_if_finished(source);
+    if (unlikely(ep->domain->has_kept_lost_peers) && source && !ep->closing)
+        ofi_release_if_finished(ep->domain, source);
 }
 
 /* A message that was cut off has a length. */

@@ -58,6 +58,25 @@ TEST(a_later_transport_does_not_hide_what_a_closed_peer_left, LANES)
     expect_letter(post_recv(b, any_tag(nullptr), 100), dial(b, bystander), numbered(2, 100));
 }
 
+TEST(connections_keep_their_order_when_another_connect_looks_at_them, LANES)
+{
+    setenv("SKUA_DEVICES", "udp", true);
+    struct node *far = node_open();
+    setenv("SKUA_DEVICES", "shm,udp", true);
+    struct node *a = node_open(), *b = node_open();
+    skua_epaddr *to_b = dial(a, b);
+    assert_ok(finish(await(post_send(to_b, numbered(1, 8)))));
+    assert_ok(skua_disconnect(to_b, SKUA_FOREVER));
+    dial(b, far);
+    to_b = dial(a, b);
+    assert_ok(finish(await(post_send(to_b, numbered(2, 8)))));
+    for (unsigned i = 1; i <= 2; i++) {
+        struct op *recv = await(post_recv(b, any_tag(nullptr), 8));
+        expect_letter(recv, recv->status.peer, numbered(i, 8));
+    }
+    settle(a, to_b);
+}
+
 static void *close_node(void *node)
 {
     assert_ok(node_close(node, SKUA_FOREVER));

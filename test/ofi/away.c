@@ -44,21 +44,45 @@ TEST(a_peer_that_left_in_our_absence_can_be_removed)
     assert_ok(fi_close(&mr->fid));
 }
 
-static void serve_a_client_that_has_left(void)
+/* A new endpoint of a's, which b does not know, and of which b now holds a message. */
+static struct fid_ep *call_as_a_client(void)
 {
     struct fid_ep *client = endpoint_open(a, a->info, 0);
     assert_ok(fi_enable(client));
-    char byte = 0;
-    assert_ok(fi_sendmsg(client, &(struct fi_msg){ .addr = PEER, .context = &byte },
-                         FI_DELIVERY_COMPLETE | FI_COMPLETION));
-    expect_entry(a, &byte, FI_MSG | FI_SEND);
+    assert_ok(fi_tsendmsg(client, &(struct fi_msg_tagged){ .addr = PEER, .context = client },
+                          FI_DELIVERY_COMPLETE | FI_COMPLETION));
+    expect_entry(a, client, FI_TAGGED | FI_SEND);
+    return client;
+}
+
+static void leave(struct fid_ep *client)
+{
     assert_ok(fi_close(&client->fid));
     for (int naps = 0; naps < 10; naps++) {
         expect_silence(b);
         usleep(1000);
     }
-    assert_ok(fi_recv(b->ep, &byte, 1, nullptr, FI_ADDR_UNSPEC, &byte));
-    expect_entry(b, &byte, FI_MSG | FI_RECV);
+}
+
+static void receive_call(uint64_t flags, struct fi_context *context)
+{
+    const struct fi_msg_tagged call = { .addr = FI_ADDR_UNSPEC, .context = context };
+    assert_ok(fi_trecvmsg(b->ep, &call, flags | FI_COMPLETION));
+    expect_entry(b, context, FI_TAGGED | FI_RECV);
+}
+
+TEST(a_claimed_message_outlives_a_client)
+{
+    struct fi_context claim;
+    open_pair((struct wishes){});
+    mallopt(M_PERTURB, 0x5a);
+    struct fid_ep *client = call_as_a_client();
+    receive_call(FI_PEEK | FI_CLAIM, &claim);
+    leave(client);
+    leave(call_as_a_client());
+    receive_call(FI_CLAIM, &claim);
+    receive_call(0, &claim);
+    mallopt(M_PERTURB, 0);
 }
 
 TEST(a_server_keeps_nothing_of_clients_that_left_before_they_were_heard)
@@ -69,7 +93,8 @@ TEST(a_server_keeps_nothing_of_clients_that_left_before_they_were_heard)
     for (int i = 0; i < WARM_UP + CLIENTS; i++) {
         if (i == WARM_UP)
             before = mallinfo2().uordblks;
-        serve_a_client_that_has_left();
+        leave(call_as_a_client());
+        receive_call(0, &(struct fi_context){});
     }
     assert_in_range(mallinfo2().uordblks, 0, before + CLIENTS * SLACK);
 }
