@@ -32,7 +32,7 @@ void contest_record(struct contest *contest, unsigned way, uint32_t cost)
     /* A trial counts its ways from the leader. */
     if (contest->since_trial > LEAST_PATIENCE + contest->patience)
         return;
-    for (uint8_t rival = 0; rival < CONTEST_WAYS; rival++)
+    for (unsigned rival = 0; rival < CONTEST_WAYS; rival++)
         if (cost_of(contest, rival) < cost_of(contest, contest->leader))
-            contest->leader = rival;
+            contest->leader = (uint8_t)rival;
 }
